@@ -11,29 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from finnlike.builder._output_file import whole_file
 from finnlike.builder._settings import suggestion
+from finnlike.core._array_file import map_file
 from finnlike.core._tensor_types import TensorType
 from finnlike.errors import InputError
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 Frames = ArrayLike | Mapping[str, ArrayLike] | os.PathLike[str]
-
-
-def read_frames(path: Path) -> Array | Tensors:
-    """A .npy file is mapped, not read, so that its size does not matter."""
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return dict(loaded)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise InputError(
-            f"{path} is not a whole .npy or .npz file of numbers; write it with numpy.save, "
-            "or with numpy.savez for several tensors"
-        ) from None
 
 
 def write_frames(path: Path, tensors: Tensors) -> None:
@@ -65,7 +49,7 @@ def frame_shape(tensor: TensorType) -> tuple[int, ...]:
 def as_frames(given: Frames, wanted: Mapping[str, TensorType], what: str = "input") -> Tensors:
     """Each tensor as (frames, *declared shape), still in the type it came in."""
     if isinstance(given, str | os.PathLike):
-        given = read_frames(Path(given))
+        given = map_file(given)
     if not isinstance(given, Mapping):
         if len(wanted) > 1:
             raise InputError(

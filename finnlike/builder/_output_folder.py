@@ -106,6 +106,11 @@ def _remove(folder: Path, names: set[str]) -> None:
                 (folder / parent).rmdir()
 
 
+def folder_files(folder: Path) -> list[Path]:
+    """All that belongs to the build in this folder."""
+    return [folder / name for name in (_LIST, *written_files(folder))]
+
+
 def written_files(folder: Path) -> set[str]:
     """The files that builds wrote. A list from elsewhere may name nothing outside its folder."""
     try:

@@ -50,15 +50,7 @@ def _all_nodes(model: ModelProto) -> list[NodeProto]:
 def read_model(path: str | os.PathLike[str]) -> ModelProto:
     """The model at `path`, with its external data taken in."""
     path = Path(path)
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a file; name an .onnx file")
-        room = MAX_MODEL_BYTES - path.stat().st_size
-        if room < 0:
-            raise InputError(f"{path} is larger than the limit of 2 GiB")
-        model = parse_model(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    model, room = _without_external_data(path)
     for tensor in stored_tensors(model):
         if tensor.data_location == TensorProto.EXTERNAL:
             data = _external_data(tensor, path.parent, room)
@@ -67,6 +59,28 @@ def read_model(path: str | os.PathLike[str]) -> ModelProto:
             tensor.ClearField("data_location")
             tensor.ClearField("external_data")
     return model
+
+
+def model_files(path: Path) -> Iterator[Path]:
+    """The model's own file, and then those that hold its external data."""
+    yield path
+    for tensor in stored_tensors(_without_external_data(path)[0]):
+        for entry in tensor.external_data:
+            if entry.key == "location" and isinstance(entry.value, str) and "\0" not in entry.value:
+                yield path.parent / entry.value
+
+
+def _without_external_data(path: Path) -> tuple[ModelProto, int]:
+    """The model, and the bytes that the size limit leaves for that data."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file; name an .onnx file")
+        room = MAX_MODEL_BYTES - path.stat().st_size
+        if room < 0:
+            raise InputError(f"{path} is larger than the limit of 2 GiB")
+        return parse_model(path.read_bytes(), str(path)), room
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
 def stored_tensors(model: ModelProto) -> Iterator[TensorProto]:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finnlike.core._array_file import map_file
 from finnlike.core._numpy_kernels import Array
 from finnlike.core._tensor_types import TensorType, declared_type
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
-from finnlike.quantization._files import map_file
 
 Data = ArrayLike | Mapping[str, ArrayLike] | os.PathLike[str] | Iterable[Any]
 Progress = Callable[[str, int, int | None], None]

@@ -58,7 +58,7 @@ def test_bf16_stores_the_weights_narrow_except_where_excluded():
     ("command", "words"),
     [
         ("quantize float.onnx -o q.onnx", "give them with --calibration"),
-        ("quantize float.onnx -o float.onnx --bf16", "is the float model"),
+        ("quantize float.onnx -o float.onnx --bf16", "an input of this command"),
         ("quantize float.onnx -o nowhere/q.onnx --bf16", "cannot write"),
         (f"{CALIBRATED} --weight-bits four", "2 to 16 bits"),
         (f"{CALIBRATED} --bf16", "--weight-bits bf16"),

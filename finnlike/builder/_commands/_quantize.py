@@ -4,11 +4,13 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 from finnlike.builder._console import Advance, Console
-from finnlike.builder._frames import read_frames
 from finnlike.builder._output_file import check_file_destination, whole_file
+from finnlike.core._array_file import map_file
+from finnlike.core._model_file import model_files
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 from finnlike.quantization import SearchResult, quantize, search_widths
@@ -24,9 +26,8 @@ _SEARCH = ("validation", "labels", "max_loss", "max_trials", "target_cycles")
 
 def run_quantize(options: Namespace, shapes: Shapes) -> None:
     path, console = options.output, Console(quiet=options.quiet)
-    check_file_destination(path)
-    if path.exists() and options.source.exists() and path.samefile(options.source):
-        raise InputError(f"{path} is the float model; write the result to another file")
+    data = options.calibration, options.validation, options.labels
+    check_file_destination(path, chain(data, model_files(options.source)))
     facts: dict[str, str] = {}
     with _steps(console) as progress:
         if options.bf16:
@@ -64,7 +65,7 @@ def _search(options: Namespace, shapes: Shapes, progress: Progress) -> SearchRes
     settings = _settings(options) | _stated(options, "max_trials", "target_cycles")
     return search_widths(
         options.source,
-        validation=[(options.validation, read_frames(options.labels))],
+        validation=[(options.validation, map_file(options.labels))],
         absolute_loss=None if options.max_loss is None else options.max_loss / 100,
         input_shape=shapes,
         progress=progress,

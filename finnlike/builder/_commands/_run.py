@@ -1,7 +1,7 @@
 """`finnlike run`: a built design or a bare model, here or on a cluster."""
 
-import json
 from argparse import Namespace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,13 @@ from finnlike.builder._console import Console
 from finnlike.builder._engines import Result
 from finnlike.builder._frames import as_frames, frame_count, write_frames
 from finnlike.builder._host import edge_types
+from finnlike.builder._layout import as_json
 from finnlike.builder._model_run import run_model
-from finnlike.builder._output_file import check_file_destination
+from finnlike.builder._output_file import check_file_destination, same_file, whole_file
+from finnlike.builder._output_folder import folder_files
 from finnlike.builder._settings import engine_named
 from finnlike.builder._source_model import Shapes, import_source
+from finnlike.core._model_file import model_files
 from finnlike.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,8 +25,7 @@ if TYPE_CHECKING:
 
 def run_frames(options: Namespace, shapes: Shapes) -> None:
     engine, console = engine_named(options.engine), Console(quiet=options.quiet)
-    for path in filter(None, (options.output, options.stats)):
-        check_file_destination(path)
+    _check_destinations(options)
     if options.design.is_dir():
         if shapes is not None:
             raise InputError("a built design has fixed shapes; leave out --input-shape")
@@ -33,7 +35,17 @@ def run_frames(options: Namespace, shapes: Shapes) -> None:
     write_frames(options.output, result.outputs)
     if options.stats:
         stats = {"frames": frame_count(result.outputs), "seconds": result.seconds, **cycles}
-        options.stats.write_text(json.dumps(stats, indent=2) + "\n")
+        with whole_file(options.stats) as draft:
+            draft.write_bytes(as_json(stats))
+
+
+def _check_destinations(options: Namespace) -> None:
+    design, output, stats = options.design, options.output, options.stats
+    for path in filter(None, (output, stats)):
+        read = folder_files(design) if design.is_dir() else model_files(design)
+        check_file_destination(path, chain([options.input], read))
+    if stats and same_file(output, stats) and not output.is_char_device():
+        raise InputError(f"-o and --stats both name the file {output}; give each its own")
 
 
 def _run_design(

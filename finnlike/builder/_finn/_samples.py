@@ -15,11 +15,11 @@ from finnlike.builder._frames import (
     Tensors,
     as_frames,
     frame_count,
-    read_frames,
     require_one_answer_each,
     write_frames,
 )
 from finnlike.builder._host import Host, edge_types
+from finnlike.core._array_file import map_file
 from finnlike.core._executor import Executor
 from finnlike.core._load import load_model
 from finnlike.core._tensor_types import TensorType
@@ -85,7 +85,7 @@ class Samples:
 def _reshaped(given: Frames, wanted: Mapping[str, TensorType], what: str) -> Tensors:
     """FINN takes samples of any shape that has the right size."""
     if isinstance(given, str | os.PathLike):
-        given = read_frames(Path(given))
+        given = map_file(given)
     tensor, *others = wanted.values()
     if isinstance(given, np.ndarray) and not others and math.prod(given.shape[1:]) == tensor.size:
         given = given.reshape(-1, *tensor.shape)

@@ -1,10 +1,11 @@
-"""Arrays in files, mapped into memory so that their size does not matter."""
+"""Arrays in .npy and .npz files, mapped into memory so that their size does not matter."""
 
+import errno
 import os
 import shutil
 import tempfile
+import warnings
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,21 +15,29 @@ from finnlike.errors import InputError
 
 
 def map_file(path: str | os.PathLike[str]) -> Array | dict[str, Array]:
+    """Raises InputError for a file that does not hold arrays."""
     try:
+        if Path(path).exists() and not Path(path).is_file():
+            raise InputError(f"cannot read {path}: it is not a file; name a .npy or .npz file")
         with Path(path).open("rb") as file:
             is_archive = file.read(2) == b"PK"
-        return _map_archive(path) if is_archive else _map_array(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    try:
+        return _map_archive(path) if is_archive else _map_array(path)
+    # NumPy, zipfile and the decompressors each have errors of their own for damaged bytes.
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
         raise InputError(
             f"{path} is not a whole .npy or .npz file of numbers; write it with numpy.save, "
-            "or with numpy.savez for several inputs"
-        ) from None
+            "or with numpy.savez for several tensors"
+        ) from error
 
 
 def _map_array(path: str | os.PathLike[str]) -> Array:
-    mapped: Array = np.lib.format.open_memmap(path, mode="r")
+    with warnings.catch_warnings(action="ignore"):  # about the syntax of a damaged header
+        mapped: Array = np.lib.format.open_memmap(path, mode="r")
     return mapped
 
 
