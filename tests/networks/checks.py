@@ -31,23 +31,38 @@ _SLOWEST = 600
 
 
 class TooWide(Exception):
-    """A network that multiplies unquantized values was refused for the width of its integers."""
+    """The compiler refused a network, and had the right to."""
+
+
+class WrongNumbers(AssertionError):
+    pass
+
+
+def require_remedy(net, error):
+    assert any(f"'{node.name}'" in str(error) for node in net.nodes), f"no node is named: {error}"
+    assert "finnlike quantize" in str(error), f"no remedy is given: {error}"
 
 
 class Compiled:
     def __init__(self, net, writable=()):
         self.net = net
-        self.source = import_source(net.model(), net.datatypes)
         try:
-            translation = translate(self.source, writable)
+            self.compile(net.model(), writable)
         except InputError as error:
-            if net.extravagant and "bits" in str(error):
-                raise TooWide from error
-            raise
+            self.check_refusal(error)
+            raise TooWide from error
+
+    def compile(self, model, writable=()):
+        self.source = import_source(model, self.net.datatypes)
+        translation = translate(self.source, writable)
         self.checkpoints = translation.checkpoints
         self.model, _ = LowerToDataflow().apply(translation.model)
         self.host = Host(self.model)
-        self.feed = self.host.accept({name: x[:, None] for name, x in net.frames.items()})
+        self.feed = self.host.accept({name: x[:, None] for name, x in self.net.frames.items()})
+
+    def check_refusal(self, error):
+        assert self.net.extravagant, f"needless refusal: {error}"
+        assert "bits" in str(error) or "finnlike quantize" in str(error), error
 
     def outputs(self, host):
         streams = _reference(host.design, host.to_streams(self.feed))
@@ -66,8 +81,11 @@ class Compiled:
         return lines
 
     def check_python(self):
-        errors = self.errors(self.host)
-        assert not errors, errors
+        if errors := self.errors(self.host):
+            raise WrongNumbers("; ".join(errors))
+        self.verify()
+
+    def verify(self):
         agreement = compare_with_source(self.source, self.checkpoints, self.host, self.feed)
         require_rare(agreement.approximations, agreement.approximate)
 
