@@ -17,9 +17,10 @@ from finnlike.quantization._layers import Bias, Layer
 
 @dataclass(frozen=True, kw_only=True)
 class BiasCorrection:
-    """Means are taken over the first `subset_size` calibration frames.
+    """Asks for NNCF's fast method, which is not checked against the model's outputs.
 
-    A layer's bias changes only if every channel moves by less than `threshold` times its bias.
+    Means are taken over the first `subset_size` calibration frames. A layer's bias changes only if
+    every channel moves by less than `threshold` times its bias.
     """
 
     subset_size: int = 100
@@ -47,16 +48,10 @@ def corrected_bias(
     """For the layer with these weights, judged on an input that is each channel's mean."""
     mean_in, mean_out = (means[key] for key in means_needed(layer, bias))
     flat = np.empty(declared_type(model, layer.input).shape, np.float32)
-    flat[...] = _along(mean_in, layer.input_axis)
+    flat[...] = mean_in.reshape(-1, *[1] * (-1 - layer.input_axis))
     operands = [flat, weights, bias.values] if bias.own else [flat, weights]
     (result,) = evaluate_node(layer.node, operands, standard_opset(model))
     result = result if bias.own else result + bias.values
-    shift = (mean_out - channel_means(result, layer.output_axis)) / bias.gain
-    shift = shift if bias.own else _along(shift, layer.output_axis)
-    if not bias.values.all() or not np.abs(shift / bias.values).max() < threshold:
-        return bias.values
-    return np.asarray(bias.values + shift, np.float32)
-
-
-def _along(values: Reals, axis: int) -> Reals:
-    return values.reshape(-1, *[1] * (-1 - axis))
+    shifted = layer.shifted_bias(mean_out - channel_means(result, layer.output_axis))
+    near = bias.values.all() and np.abs(shifted / bias.values - 1).max() < threshold
+    return shifted if near else bias.values

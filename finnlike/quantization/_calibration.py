@@ -1,17 +1,20 @@
 """One pass over the calibration data, which gathers all that quantization needs of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from finnlike.core._executor import Executor
 from finnlike.core._nodes import describe
 from finnlike.core._numpy_kernels import Array
-from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
-from finnlike.quantization._data import Piece, Tensors
+from finnlike.quantization._data import Progress, Tensors
 from finnlike.quantization._distribution import Distribution, Reals
+from finnlike.quantization._flow import Flow
+from finnlike.quantization._masks import Masks
 from finnlike.quantization._placement import Group
+from finnlike.quantization._spool import Spool, frames_in
 
 ChannelAxis = tuple[str, int]
 """A tensor, and one of its axes counted from the end."""
@@ -20,13 +23,15 @@ _KEPT_FRAMES = 32
 
 
 class Calibration:
-    """A distribution for each group, channels' bounds and first means, and a few frames."""
+    """A distribution for each group, channels' bounds and first means, and the outputs."""
 
     def __init__(
         self,
-        model: ModelWrapper,
-        pieces: Iterable[Piece],
+        flow: Flow,
+        masks: Masks,
+        frames: Spool,
         groups: Sequence[Group],
+        progress: Progress,
         *,
         histograms: bool,
         averaged: Sequence[ChannelAxis],
@@ -36,21 +41,24 @@ class Calibration:
         self.distributions = {
             group: Distribution(histogram=histograms, grid=group.before_layers) for group in groups
         }
-        watched = {name for group in groups for name in group.observed}
-        watched.update(port.name for port in model.graph.output)
-        self._executor, done = Executor(model), 0
+        self.frames, self._outputs = frames, Spool()
+        observed = [name for group in groups for name in group.observed]
+        outputs = [name for name in flow.outputs if name in flow.producers]
+        self._executor, done = Executor(flow.model), 0
         self.bounds: dict[ChannelAxis, tuple[Reals, Reals]] = {}
         sums: dict[ChannelAxis, Reals] = {key: np.zeros(()) for key in averaged}
         kept: list[Tensors] = []
-        for piece in pieces:
-            values = self._executor.run(piece.inputs, keep_all=True)
-            require_finite(model, values, watched)
+        for piece in frames:
+            progress("Calibrating", done, len(frames))
+            values = self._executor.run(piece, keep_all=True)
+            _require_numbers(flow, masks, values, observed, outputs)
+            self._outputs.add({name: values[name] for name in outputs})
             for group, distribution in self.distributions.items():
                 for name in group.observed:
-                    distribution.add(values[name])
+                    distribution.add(masks.ordinary(name, values[name]))
             for name, axis in bounded:
                 low, high = self.bounds.get((name, axis), (0.0, 0.0))
-                x = values[name].reshape(-1, *values[name].shape[axis:])
+                x = masks.ordinary(name, values[name]).reshape(-1, *values[name].shape[axis:])
                 others = (0, *range(2, x.ndim))
                 self.bounds[name, axis] = (
                     np.minimum(low, x.min(others, keepdims=True), dtype=np.float64),
@@ -58,13 +66,22 @@ class Calibration:
                 )
             if done < averaged_frames:
                 for name, axis in sums:
-                    frames = values[name][: averaged_frames - done]
-                    sums[name, axis] = sums[name, axis] + len(frames) * channel_means(frames, axis)
+                    first = values[name][: averaged_frames - done]
+                    sums[name, axis] = sums[name, axis] + len(first) * channel_means(first, axis)
             if done < _KEPT_FRAMES:
-                kept.append({name: x[: _KEPT_FRAMES - done] for name, x in piece.inputs.items()})
-            done += piece.frames
+                kept.append({name: x[: _KEPT_FRAMES - done] for name, x in piece.items()})
+            done += frames_in(piece)
+        progress("Calibrating", done, len(frames))
         self.means = {key: total / min(done, averaged_frames) for key, total in sums.items()}
         self.sample = {name: np.concatenate([each[name] for each in kept]) for name in kept[0]}
+
+    def answered(
+        self, numbers: NDArray[np.intp] | None = None
+    ) -> Iterator[tuple[Tensors, Tensors]]:
+        """Pieces of these frames, or of all, each with the original's outputs."""
+        if numbers is None:
+            return zip(self.frames, self._outputs, strict=True)
+        return zip(self.frames.pick(numbers), self._outputs.pick(numbers), strict=True)
 
     def sample_of(self, names: Sequence[str]) -> Tensors:
         """These tensors of the float model, for the kept frames."""
@@ -81,12 +98,25 @@ def channel_means(values: Array, axis: int) -> Reals:
     return np.asarray(values.mean(axis=others, dtype=np.float64))
 
 
-def require_finite(model: ModelWrapper, values: Mapping[str, Array], names: Iterable[str]) -> None:
-    """If one of these tensors is not finite, blames the first node whose result is not."""
-    if all(np.isfinite(values[name]).all() for name in names):
+def _require_numbers(
+    flow: Flow, masks: Masks, values: Tensors, observed: Sequence[str], outputs: Sequence[str]
+) -> None:
+    """NaN has no level, and only a mask explains an infinite output. Blames where they begin."""
+
+    def is_sound(name: str, *, infinite: bool = False) -> bool:
+        if infinite or masks.may_be_in(name):
+            return not np.isnan(values[name]).any()
+        return bool(np.isfinite(values[name]).all())
+
+    if all(is_sound(name, infinite=True) for name in observed) and all(map(is_sound, outputs)):
         return
-    node = next(node for node in model.graph.node if not np.isfinite(values[node.output[0]]).all())
+    node = next(node for name, node in flow.producers.items() if not is_sound(name))
+    masked = any(map(masks.may_be_in, node.input))
     raise InputError(
         f"{describe(node)} gives NaN or infinity on the calibration data; "
-        "check its parameters, and that the data is scaled as in training"
+        + (
+            "check that its mask leaves an element in every row"
+            if masked
+            else "check its parameters, and that the data is scaled as in training"
+        )
     )

@@ -1,7 +1,7 @@
 """How a model is scored, and which scores are good enough."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,7 +43,7 @@ class Criterion:
 
 
 def scorer(
-    model: ModelWrapper, validation: Validation, progress: Progress | None
+    model: ModelWrapper, validation: Validation, progress: Progress | None, added: Container[str]
 ) -> Callable[[ModelWrapper, str], float]:
     """A function of a model, and of the name under which its progress is shown."""
     if callable(validation):
@@ -58,7 +58,7 @@ def scorer(
             return score
 
         return by_metric
-    reader = Reader(model, "validation", progress)
+    reader = Reader(model, "validation", progress, added)
     reader.require_repeatable(validation)
     outputs = [port.name for port in model.graph.output]
     if len(outputs) > 1 or (classes := declared_type(model, outputs[0]).size) < 2:

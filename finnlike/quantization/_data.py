@@ -1,7 +1,7 @@
 """Frames from an array, a file or an iterable of batches, checked and in small pieces."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,9 +30,19 @@ class Piece(NamedTuple):
 
 
 class Reader:
-    """Reads data for a model. `purpose` is what messages call the data."""
+    """Reads data for a model. `purpose` is what messages call the data.
 
-    def __init__(self, model: ModelWrapper, purpose: str, progress: Progress | None) -> None:
+    Only the inputs named in `added`, which may be masks, can hold minus infinity.
+    """
+
+    def __init__(
+        self,
+        model: ModelWrapper,
+        purpose: str,
+        progress: Progress | None,
+        added: Container[str] = (),
+    ) -> None:
+        self._added = added
         self._types = {port.name: declared_type(model, port.name) for port in model.graph.input}
         self._purpose = purpose
         self._progress = progress or (lambda stage, done, total: None)
@@ -145,6 +155,8 @@ class Reader:
         with np.errstate(over="ignore", invalid="ignore"):
             converted = values.astype(tensor.dtype)
         wrong = ~np.isfinite(converted) if tensor.dtype.kind == "f" else converted != values
+        if name in self._added:
+            wrong &= values != -np.inf
         if wrong.any():
             position = tuple(np.argwhere(wrong)[0])
             raise InputError(

@@ -1,4 +1,4 @@
-"""The float model that quantization starts from."""
+"""The model that quantization starts from: a float one, or a partly quantized one."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -13,25 +13,30 @@ from finnlike.core._tensor_types import declared_type
 from finnlike.core.graph_tools import find_ports
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
-from finnlike.transformation._type_walk import QUANTIZERS
+from finnlike.quantization._layers import find_layers, weights_are_quantized
+from finnlike.quantization._operators import ROUNDING
+from finnlike.transformation._weight_axes import WEIGHTED
 from finnlike.transformation.batch_norm import FoldBatchNorm
 from finnlike.transformation.import_model import ImportModel
 
 Model = str | os.PathLike[str] | ModelProto | ModelWrapper
 Shapes = Sequence[int] | Mapping[str, Sequence[int]] | None
 
-_QUANTIZING = QUANTIZERS | {"DynamicQuantizeLinear", "MultiThreshold", "QuantAvgPool2d", "Trunc"}
+_QUANTIZING = ROUNDING | {"DequantizeLinear", "DynamicQuantizeLinear"}
 _OTHER_FLOATS = (TensorProto.BFLOAT16, TensorProto.DOUBLE, TensorProto.FLOAT16)
+
+
+def copy_of(model: Model) -> ModelWrapper:
+    if isinstance(model, ModelProto | ModelWrapper):
+        return ModelWrapper(model.model if isinstance(model, ModelWrapper) else model, True)
+    return load_model(model)
 
 
 def imported(
     model: Model, shapes: Shapes, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
 ) -> ModelWrapper:
     """An imported copy of the part of the model between these tensors."""
-    if isinstance(model, ModelProto | ModelWrapper):
-        copy = ModelWrapper(model.model if isinstance(model, ModelWrapper) else model, True)
-    else:
-        copy = load_model(model)
+    copy = copy_of(model)
     if is_streamlined(copy):
         raise InputError("the model is quantized and streamlined already; build it as it is")
     graph, (own_inputs, _) = copy.graph, find_ports(copy)
@@ -63,13 +68,17 @@ def _start_at(model: ModelWrapper, cuts: list[str]) -> None:
     model.cleanup()
 
 
-def require_float32(model: ModelWrapper) -> None:
+def require_unquantized(model: ModelWrapper) -> None:
     for node in model.graph.node:
         if node.op_type in _QUANTIZING:
             raise InputError(
                 f"the model is quantized already, by {describe(node)}; "
                 "build it as it is, or start from the float model"
             )
+
+
+def require_float32(model: ModelWrapper) -> None:
+    for node in model.graph.node:
         result = declared_type(model, node.output[0])
         if result.element_type in _OTHER_FLOATS:
             raise InputError(
@@ -77,10 +86,25 @@ def require_float32(model: ModelWrapper) -> None:
             )
 
 
+def is_partly_quantized(model: ModelWrapper) -> bool:
+    return any(node.op_type in _QUANTIZING for node in model.graph.node) or any(
+        weights_are_quantized(model, node)
+        for node in model.graph.node
+        if node.op_type in WEIGHTED
+        and any(model.get_initializer(name) is not None for name in node.input[:2])
+    )
+
+
 def prepared(
     model: Model, shapes: Shapes, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
 ) -> ModelWrapper:
-    """Imported, checked, and with BatchNorm folded."""
+    """Imported, checked, and with BatchNorm folded into weights that are not on a grid."""
     result = imported(model, shapes, inputs, outputs)
     require_float32(result)
-    return result.transform(FoldBatchNorm(), make_deepcopy=False)
+    for node in result.get_nodes_by_op_type("DynamicQuantizeLinear"):
+        raise InputError(
+            f"{describe(node)} takes a new scale for each frame, which has no hardware; "
+            "start from the float model"
+        )
+    on_grids = [layer.name for layer in find_layers(result) if layer.own_bits]
+    return result.transform(FoldBatchNorm(excluded=on_grids), make_deepcopy=False)

@@ -1,5 +1,6 @@
 """The layers that have constant weights."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from finnlike.core._tensor_types import declared_type
 from finnlike.core.graph_tools import find_chains
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
+from finnlike.quantization._weight_grid import grid_bits
 from finnlike.transformation._weight_axes import WEIGHTED, output_channels
 
 
@@ -34,6 +36,7 @@ class Layer:
     weights: Array
     channels: NDArray[np.intp]  # each weight's output channel, to be broadcast
     bias: Bias | None
+    own_bits: int | None  # if the weights lie on a grid already
 
     @property
     def name(self) -> str:
@@ -52,30 +55,63 @@ class Layer:
     def output_axis(self) -> int:
         return 1 - self.weights.ndim if self.node.op_type.startswith("Conv") else -1
 
+    def is_exact_at(self, width: int | str) -> bool:
+        """Whether the weights need no rounding. Integers serve in place of bf16 too."""
+        return self.own_bits is not None and (isinstance(width, str) or self.own_bits <= width)
 
-def find_layers(model: ModelWrapper) -> list[Layer]:
+    def along_output(self, values: Array) -> Array:
+        """A value for each channel, in a shape that broadcasts against the output."""
+        return values.reshape(-1, *[1] * (-1 - self.output_axis))
+
+    def shifted_bias(self, shift: Array) -> Array:
+        """The bias that adds so much more to each channel."""
+        assert self.bias is not None
+        shift = shift if self.bias.own else self.along_output(shift)
+        return np.asarray(self.bias.values + shift / self.bias.gain, np.float32)
+
+
+def find_layers(model: ModelWrapper, masked: Container[str] = ()) -> list[Layer]:
+    """Those whose weights are plain floats. A constant that gives a `masked` tensor is no bias."""
     layers, read_once = [], only_readers(model.graph)
     for node, *after in find_chains(model, [WEIGHTED, ("Add",)]):
-        first, second = (model.get_initializer(name) for name in node.input[:2])
-        weights, position = (first, 0) if second is None else (second, 1)
-        if weights is None or weights.dtype != np.float32:
+        if (found := _plain_weights(model, node)) is None:
             continue
-        if node.op_type.startswith("Conv") and not position:
-            continue
+        weights, position = found
         if not np.isfinite(weights).all():
             raise InputError(
                 f"the weights of {describe(node)} hold NaN or infinity; check the training"
             )
         adder = after[0] if after and node.output[0] in read_once else None
         bias = _bias(model, node, adder) if position and weights.ndim > 1 else None
+        bias = None if bias and bias.result in masked else bias
         channels = output_channels(node, weights.shape, position)
-        layers.append(Layer(node, position, weights, channels, bias))
-    if not layers:
-        raise InputError(
-            f"the model has nothing to quantize: no {', '.join(WEIGHTED)} has constant float "
-            "weights; export it with its parameters"
-        )
+        layers.append(Layer(node, position, weights, channels, bias, grid_bits(weights, channels)))
     return layers
+
+
+def is_quantized_constant(model: ModelWrapper, name: str) -> bool:
+    """After the import, a constant that is no initializer has passed a quantizer."""
+    datatype = model.get_tensor_datatype(name)
+    return model.get_initializer(name) is None or datatype.is_integer() or datatype.is_fixed_point()
+
+
+def weights_are_quantized(model: ModelWrapper, node: NodeProto) -> bool:
+    """For a layer with constant weights: by a quantizer, by their type, or by their values."""
+    if (found := _plain_weights(model, node)) is None:
+        return True
+    weights, position = found
+    return grid_bits(weights, output_channels(node, weights.shape, position)) is not None
+
+
+def _plain_weights(model: ModelWrapper, node: NodeProto) -> tuple[Array, int] | None:
+    """With their position among the node's inputs."""
+    for position in (1,) if node.op_type.startswith("Conv") else (1, 0):
+        weights = model.get_initializer(node.input[position])
+        if weights is not None and weights.dtype == np.float32:
+            return (
+                None if is_quantized_constant(model, node.input[position]) else (weights, position)
+            )
+    return None
 
 
 def _bias(model: ModelWrapper, node: NodeProto, adder: NodeProto | None) -> Bias | None:

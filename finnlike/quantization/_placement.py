@@ -3,25 +3,27 @@
 A tensor is quantized only if hardware needs it narrow: as an operand of a layer, a sum or a join.
 Its quantizer goes as early as it can without changing the result. That is ahead of pools,
 reshapes and concatenations, which then move few bits, and behind all elementwise work, which the
-compiler turns into one step with the rounding.
+compiler turns into one step with the rounding. What is narrow already gets none.
 """
 
 from dataclasses import dataclass, field
 
-import numpy as np
 from onnx import NodeProto, TensorProto
 
-from finnlike.core import _op_families as families
-from finnlike.core._nodes import attributes
 from finnlike.core._tensor_types import declared_type
-from finnlike.core.modelwrapper import ModelWrapper
+from finnlike.quantization._existing import Existing
+from finnlike.quantization._flow import Flow
+from finnlike.quantization._masks import Masks
+from finnlike.quantization._normalizations import spelt_out_normalizations
+from finnlike.quantization._operators import (
+    DECIDING,
+    ELEMENTWISE,
+    EXTREMES,
+    LINEAR,
+    ROUNDING,
+    selects,
+)
 from finnlike.transformation._weight_axes import WEIGHTED
-
-_ELEMENTWISE = families.POINTWISE | families.BROADCASTING | {"BatchNormalization"}
-_LINEAR = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
-_EXTREMES = frozenset({"GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMin"})
-# At the model's end, these do best on unrounded scores.
-_DECIDING = families.SOFTMAX_LIKE | {"ArgMax", "ArgMin", "TopK"}
 
 
 @dataclass(eq=False)
@@ -34,20 +36,19 @@ class Group:
     before_layers: bool = True
 
 
-def place_quantizers(model: ModelWrapper) -> dict[str, Group]:
+def place_quantizers(flow: Flow, existing: Existing, masks: Masks) -> dict[str, Group]:
     """The group of each tensor that will be quantized."""
-    graph = model.graph
-    computed = [port.name for port in graph.input]
-    computed += [name for node in graph.node for name in node.output if name]
+    graph = flow.model.graph
     group_of = {
         name: Group()
-        for name in computed
-        if declared_type(model, name).element_type == TensorProto.FLOAT
+        for name in (*flow.inputs, *flow.producers)
+        if declared_type(flow.model, name).element_type == TensorProto.FLOAT
+        and name not in existing.narrow
     }
-    moves = {node.name: node for node in graph.node if _only_moves(model, node)}
+    moves = {node.name: node for node in flow.nodes if _only_moves(flow, existing, masks, node)}
     _join_groups(group_of, list(moves.values()))
 
-    for name, reader in _needs(model, set(computed), moves):
+    for name, reader in _needs(flow, existing, masks, moves):
         if name in group_of:
             group_of[name].readers.append(reader)
     moved = {name for node in moves.values() for name in node.output}
@@ -66,17 +67,17 @@ def place_quantizers(model: ModelWrapper) -> dict[str, Group]:
     return {name: group for name, group in group_of.items() if group.readers}
 
 
-def _only_moves(model: ModelWrapper, node: NodeProto) -> bool:
+def _only_moves(flow: Flow, existing: Existing, masks: Masks, node: NodeProto) -> bool:
     """Whether quantizing before the node gives the same as quantizing after it."""
-    data = node.input if node.op_type == "Concat" else node.input[:1]
-    if node.domain or any(model.get_initializer(name) is not None for name in data):
+    data, result = node.input if node.op_type == "Concat" else node.input[:1], node.output[0]
+    if not selects(node) or result in existing.narrow or set(data) - set(flow.operands(node)):
         return False
-    if node.op_type == "Resize":
-        return bool(attributes(node).get("mode", "nearest") == "nearest")
+    if any((name in masks.masked) != (result in masks.masked) for name in data):
+        return False
     if node.op_type == "Pad" and len(node.input) > 2 and node.input[2]:
-        filler = model.get_initializer(node.input[2])
-        return filler is not None and bool(np.isin(filler, (0, -np.inf)).all())
-    return node.op_type in families.SELECTING or node.op_type in ("Concat", "Pad")
+        filler = flow.model.get_initializer(node.input[2])
+        return filler is not None and (not filler.any() or masks.may_be_in(result))
+    return True
 
 
 def _join_groups(group_of: dict[str, Group], moves: list[NodeProto]) -> None:
@@ -90,32 +91,43 @@ def _join_groups(group_of: dict[str, Group], moves: list[NodeProto]) -> None:
 
 
 def _needs(
-    model: ModelWrapper, computed: set[str], moves: dict[str, NodeProto]
+    flow: Flow, existing: Existing, masks: Masks, moves: dict[str, NodeProto]
 ) -> list[tuple[str, str]]:
     """The tensors that must be integers, each with a node that makes it so."""
-    before_layers: set[str] = set()
-    for node in reversed(model.graph.node):
-        if node.op_type in WEIGHTED or not before_layers.isdisjoint(node.output):
-            before_layers.update(node.input)
+    before_layers = flow.ahead_of(lambda node: node.op_type in WEIGHTED, lambda node: True)
+    normalizations = spelt_out_normalizations(flow)
     root: dict[str, str] = {}  # What a tensor is an elementwise function of.
     bent: set[str] = set()  # Where that function is not linear.
     needs = []
-    for node in model.graph.node:
-        operands, result = [name for name in node.input if name in computed], node.output[0]
+    for node in flow.nodes:
+        operands, result, kind = flow.operands(node), node.output[0], node.op_type
         roots = {root.get(name, name) for name in operands}
-        is_bent = not bent.isdisjoint(operands)
-        if node.op_type in _ELEMENTWISE and len(roots) == 1:
-            root[result] = roots.pop()
-            if is_bent or node.op_type not in _LINEAR or len(operands) > 1:
-                bent.add(result)
-        elif node.op_type == "Gather" and node.input[0] not in computed:
-            needs.append((result, node.name))  # The compiler applies this quantizer to the table.
-        elif node.op_type in _DECIDING and result not in before_layers:
+        is_bent, is_masking = not bent.isdisjoint(operands), result in masks.masked
+        ordinary = [name for name in operands if name not in masks.masked]
+        wanted: list[str] = []
+        if kind in ROUNDING or result in masks.switches:
             continue
-        elif node.name not in moves or node.op_type == "Concat":
-            needs += [(name, node.name) for name in operands]
-        elif is_bent and node.op_type in _EXTREMES:
-            needs.append((node.input[0], node.name))
+        if node.name in normalizations:
+            wanted = [normalizations[node.name]]
+        elif is_masking:
+            wanted = [name for name in ordinary if name not in masks.switches]
+            if len(wanted) == 1 and not (is_bent or result in before_layers):
+                wanted = [name for name in wanted if name in existing.on_host]
+        elif kind in ELEMENTWISE and len(roots) == 1:
+            root[result] = roots.pop()
+            if is_bent or kind not in LINEAR or len(operands) > 1:
+                bent.add(result)
+        elif kind == "Gather" and node.input[0] not in operands:
+            wanted = [result]  # The compiler applies this quantizer to the table.
+        elif kind in DECIDING:
+            wanted = ordinary if result in before_layers else []
+        elif kind in EXTREMES:
+            wanted = ordinary if is_bent else []
+        elif kind == "Concat" or not (node.name in moves or result in existing.narrow):
+            wanted = operands
         elif is_bent:
             bent.update(node.output)
+        for name in wanted:
+            if not existing.spares(name, root.get(name, name), node, masks=is_masking):
+                needs.append((name, node.name))
     return needs

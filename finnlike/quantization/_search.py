@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from finnlike.core._allowances import LEAST_MASK
 from finnlike.core._executor import Executor
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 from finnlike.quantization._bias_correction import BiasCorrection
-from finnlike.quantization._calibration import Calibration
+from finnlike.quantization._checking import require_sound
 from finnlike.quantization._criterion import Criterion, Validation, scorer
 from finnlike.quantization._data import Data, Progress
 from finnlike.quantization._descent import LADDER, PROBE_BITS, STARTS, Descent
@@ -19,7 +20,7 @@ from finnlike.quantization._layers import Layer
 from finnlike.quantization._placement import Group
 from finnlike.quantization._quantizer import Quantizer
 from finnlike.quantization._ranges import Method, Ranges
-from finnlike.quantization._widths import ALL_OTHERS
+from finnlike.quantization._widths import ALL_OTHERS, DEFAULT_BITS
 
 _Part = Layer | Group
 _Widths = dict[_Part, int]
@@ -75,13 +76,25 @@ def search_widths(
     if not (higher_is_better or callable(validation)):
         raise InputError("a higher top-1 accuracy is better; leave out higher_is_better=False")
     float_model = prepared(model, input_shape)
-    quantizer = Quantizer(float_model, Ranges(ranges, percentile), bias_correction)
+    quantizer = Quantizer(
+        float_model,
+        calibration,
+        limit=sampling_size,
+        ranges=Ranges(ranges, percentile),
+        correction=bias_correction,
+        progress=progress,
+    )
+    if not quantizer.layers:
+        raise InputError(
+            "a search chooses widths for layers with float weights, and the model has none; "
+            "quantize it without a search"
+        )
     cost = HardwareCost(float_model, quantizer.layers, target_cycles)
-    score = scorer(float_model, validation, progress)
-    measured = quantizer.calibrate(calibration, sampling_size, min(LADDER), progress)
+    score = scorer(float_model, validation, progress, quantizer.added_inputs)
+    quantizer.calibrate(min(LADDER))
     baseline = score(float_model, "Scoring the float model")
     target = criterion.target(baseline)
-    trials = _Trials(quantizer, measured, score)
+    trials = _Trials(quantizer, score)
 
     def passes(widths: _Widths) -> bool:
         return criterion.is_met(trials.score(widths), target)
@@ -99,19 +112,24 @@ def search_widths(
             "larger loss, or calibrate on more typical frames"
         )
 
-    input_of = {layer: quantizer.group_of[layer.input] for layer in quantizer.layers}
+    # An input that the model itself quantizes has no group, and is priced at the usual width.
+    layers, group_of = quantizer.layers, quantizer.group_of
+    input_of = {layer: group_of[layer.input] for layer in layers if layer.input in group_of}
 
     def luts(widths: _Widths) -> float:
-        return cost.luts({layer: (widths[layer], widths[x]) for layer, x in input_of.items()})
+        inputs = {layer: widths[group] for layer, group in input_of.items()}
+        return cost.luts({x: (widths[x], inputs.get(x, DEFAULT_BITS)) for x in layers})
 
-    errors = _sensitivities(quantizer, measured, [*input_of, *dict.fromkeys(input_of.values())])
+    errors = _sensitivities(quantizer, [*layers, *dict.fromkeys(input_of.values())])
     descent = Descent(errors, luts, passes, lambda: len(trials) < max_trials)
     best = descent.run(uniform(start))
+    result = trials.model(best)
+    require_sound(quantizer.differences(result))
     return SearchResult(
-        model=trials.model(best),
-        weight_bits={layer.name: best[layer] for layer in input_of},
+        model=result,
+        weight_bits={layer.name: best[layer] for layer in layers},
         act_bits={ALL_OTHERS: start} | {layer.name: best[x] for layer, x in input_of.items()},
-        weight_sensitivity={layer.name: errors[layer] for layer in input_of},
+        weight_sensitivity={layer.name: errors[layer] for layer in layers},
         act_sensitivity={layer.name: errors[x] for layer, x in input_of.items()},
         baseline=baseline,
         target=target,
@@ -124,20 +142,15 @@ def search_widths(
 class _Trials:
     """Scores each choice of widths once."""
 
-    def __init__(
-        self,
-        quantizer: Quantizer,
-        calibration: Calibration,
-        score: Callable[[ModelWrapper, str], float],
-    ) -> None:
-        self._quantizer, self._calibration, self._score = quantizer, calibration, score
+    def __init__(self, quantizer: Quantizer, score: Callable[[ModelWrapper, str], float]) -> None:
+        self._quantizer, self._score = quantizer, score
         self._scores: dict[frozenset[tuple[_Part, int]], float] = {}
 
     def __len__(self) -> int:
         return len(self._scores)
 
     def model(self, widths: _Widths) -> ModelWrapper:
-        return self._quantizer.quantized(self._calibration, *_by_kind(widths))
+        return self._quantizer.quantized(*_by_kind(widths))
 
     def score(self, widths: _Widths) -> float:
         key = frozenset(widths.items())
@@ -151,15 +164,14 @@ def _by_kind(widths: _Widths) -> tuple[dict[Layer, int], dict[Group, int]]:
     return layers, {part: bits for part, bits in widths.items() if isinstance(part, Group)}
 
 
-def _sensitivities(
-    quantizer: Quantizer, calibration: Calibration, parts: Iterable[_Part]
-) -> dict[_Part, float]:
+def _sensitivities(quantizer: Quantizer, parts: Iterable[_Part]) -> dict[_Part, float]:
     """Measured on the outputs, which unlike an accuracy respond smoothly on a few frames."""
 
     def outputs(widths: _Widths) -> np.typing.NDArray[np.float64]:
-        model = quantizer.quantized(calibration, *_by_kind(widths))
-        results = Executor(model).run(calibration.sample).values()
-        return np.concatenate([values.ravel() for values in results], dtype=np.float64)
+        model, _ = quantizer.rounded(*_by_kind(widths))
+        results = Executor(model).run(quantizer.calibration.sample).values()
+        values = np.concatenate([each.ravel() for each in results], dtype=np.float64)
+        return np.where(np.abs(values) < LEAST_MASK, values, 0)
 
     exact = outputs({})
     size = float(np.linalg.norm(exact)) or 1.0

@@ -1,6 +1,7 @@
 """Bit widths as users give them: one for all, or by the name of a node."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Literal
@@ -15,39 +16,73 @@ ALL_OTHERS = "*"
 DEFAULT_BITS = 8
 
 
-def weight_widths(
-    given: WeightWidth | Mapping[str, WeightWidth], layers: Collection[Layer]
-) -> dict[Layer, WeightWidth]:
+@dataclass(frozen=True)
+class Widths:
+    """`unstated` has the layers and groups whose width the user has left open."""
+
+    weights: dict[Layer, WeightWidth]
+    activations: dict[Group, int]
+    unstated: frozenset[Layer | Group]
+
+    def at_least(self, bits: int, parts: Container[Layer | Group]) -> "Widths":
+        weights: dict[Layer, WeightWidth] = {
+            layer: max(own, bits) if layer in parts and own != "bf16" else own
+            for layer, own in self.weights.items()
+        }
+        activations = {
+            group: max(own, bits) if group in parts else own
+            for group, own in self.activations.items()
+        }
+        return Widths(weights, activations, self.unstated)
+
+
+def widths_for(
+    layers: Collection[Layer],
+    groups: Collection[Group],
+    weight_bits: WeightWidth | Mapping[str, WeightWidth] | None,
+    act_bits: int | Mapping[str, int] | None,
+) -> Widths:
+    weights, activations = _weight_widths(weight_bits, layers), _activation_widths(act_bits, groups)
+    parts: list[Layer | Group] = [*layers, *groups]
+    return Widths(
+        {layer: weights.get(layer, layer.own_bits or DEFAULT_BITS) for layer in layers},
+        {group: activations.get(group, DEFAULT_BITS) for group in groups},
+        frozenset(parts).difference(weights, activations),
+    )
+
+
+def _weight_widths(given: object, layers: Collection[Layer]) -> dict[Layer, WeightWidth]:
     named: dict[str, WeightWidth] = {
         name: "bf16" if width == "bf16" else _bits(width, name, "weights", " or 'bf16'")
         for name, width in _by_name(given, [layer.name for layer in layers], "weights").items()
     }
-    return {layer: named.get(layer.name, named[ALL_OTHERS]) for layer in layers}
+    others = named.get(ALL_OTHERS)
+    return {layer: width for layer in layers if (width := named.get(layer.name, others))}
 
 
-def activation_widths(
-    given: int | Mapping[str, int], groups: Collection[Group]
-) -> dict[Group, int]:
+def _activation_widths(given: object, groups: Collection[Group]) -> dict[Group, int]:
     """A width is for the inputs of the named node. Where nodes share an input, the widest wins."""
     readers = [name for group in groups for name in group.readers]
     named = {
         name: _bits(width, name, "activations")
         for name, width in _by_name(given, readers, "activations").items()
     }
+    others = named.get(ALL_OTHERS)
     return {
-        group: max((named[n] for n in group.readers if n in named), default=named[ALL_OTHERS])
+        group: width
         for group in groups
+        if (width := max((named[n] for n in group.readers if n in named), default=others))
     }
 
 
 def _by_name(given: object, nodes: list[str], what: str) -> dict[str, object]:
     if not isinstance(given, Mapping):
-        return {ALL_OTHERS: given}
+        return {} if given is None else {ALL_OTHERS: given}
     for name in given:
         if name != ALL_OTHERS and name not in nodes:
             near = get_close_matches(str(name), list(dict.fromkeys(nodes)), n=5, cutoff=0)
             raise InputError(f"no node {name!r} has {what} to quantize; the nearest are {near}")
-    return {ALL_OTHERS: DEFAULT_BITS, **given}
+    return dict(given)
 
 
 def _bits(width: object, name: str, what: str, alternative: str = "") -> int:

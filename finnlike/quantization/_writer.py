@@ -1,4 +1,4 @@
-"""Puts quantizers into a copy of the float model."""
+"""Puts quantizers into a copy of the model."""
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
@@ -9,6 +9,12 @@ from finnlike.core._numpy_kernels import Array
 from finnlike.core._tensor_types import declared_type
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.quantization._activations import ChannelEncoding, Encoding
+from finnlike.quantization._operators import ROUNDING
+
+
+def import_qonnx(model: ModelWrapper) -> None:
+    """A version that the model states stays, since its own nodes' meaning depends on it."""
+    model.set_opset_import(QONNX_DOMAIN, model.get_opset_imports().get(QONNX_DOMAIN, 1))
 
 
 class Writer:
@@ -40,12 +46,13 @@ class Writer:
             for position, name in enumerate(node.input):
                 if name in pending:
                     nodes.append(pending.pop(name))
-                if name in self._added:
+                # The model's own quantizers must not get values that are rounded already.
+                if name in self._added and node.op_type not in ROUNDING:
                     node.input[position] = self._added[name].output[0]
             nodes.append(node)
         del graph.node[:]
         graph.node.extend(nodes)
-        self._model.set_opset_import(QONNX_DOMAIN, 1)
+        import_qonnx(self._model)
         return self._model.cleanup()
 
     def _quantize(

@@ -1,5 +1,7 @@
 """Moves a BatchNormalization into the weights and the bias of the layer before it."""
 
+from collections.abc import Collection
+
 import numpy as np
 from onnx import NodeProto
 
@@ -15,9 +17,12 @@ from finnlike.transformation._weight_axes import output_channels
 class FoldBatchNorm(Transformation):
     """Folds each BatchNormalization into a Conv, ConvTranspose or Gemm that feeds nothing else.
 
-    All parameters must be initializers, so quantized weights are left alone. A node in training
-    mode raises InputError.
+    All parameters must be initializers, so quantized weights are left alone. So are the layers
+    named in `excluded`. A node in training mode raises InputError.
     """
+
+    def __init__(self, excluded: Collection[str] = ()) -> None:
+        self._excluded = excluded
 
     def apply(self, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
         graph = model.graph
@@ -30,6 +35,8 @@ class FoldBatchNorm(Transformation):
         folded = set()
         layers = ["Conv", "ConvTranspose", "Gemm"]
         for layer, norm in find_chains(model, [layers, "BatchNormalization"]):
+            if layer.name in self._excluded:
+                continue
             if layer.output[0] in only_readers and _fold(model, layer, norm, names):
                 layer.output[0], norm.output[0] = norm.output[0], layer.output[0]
                 folded.add(norm.output[0])

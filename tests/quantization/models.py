@@ -6,7 +6,9 @@ import numpy as np
 from qonnx.core.modelwrapper import ModelWrapper as QonnxModel
 from qonnx.core.onnx_exec import execute_onnx as qonnx_execute
 
+from finnlike.core.onnx_exec import execute_onnx
 from finnlike.transformation.infer_shapes import InferShapes
+from finnlike.transformation.streamline import Streamline
 from tests.core.graphs import model_of, noise, onnxruntime_session
 
 
@@ -65,3 +67,9 @@ def quantized_tensors(model):
 
 def relative_error(got, expected):
     return np.linalg.norm(got.ravel() - expected.ravel()) / np.linalg.norm(expected)
+
+
+def built_answers(model, frames):
+    """The output `y` of the compiled model."""
+    feed = frames if isinstance(frames, dict) else {"x": frames}
+    return execute_onnx(model.transform(Streamline()), feed)["y"]

@@ -7,9 +7,10 @@ from finnlike.core.onnx_exec import execute_onnx
 from finnlike.errors import InputError
 from finnlike.quantization import BiasCorrection, quantize
 from tests.core.graphs import model_of, noise
-from tests.quantization.models import float_answers, quantizer_at
+from tests.quantization.models import float_answers, quantizer_at, relative_error
 
 FILTERS = np.float32([[0.1, -2, 1, 0.1], [0.1, 2, -1, 0.1]]).reshape(2, 1, 2, 2)
+FAST = BiasCorrection()
 REFERENCE = [0.0288348, 1.0838453]
 
 
@@ -55,7 +56,7 @@ def bias_of(model):
     ],
 )
 def test_the_reference_biases(make, codes, reference):
-    result = quantize(make(), sample(make()))
+    result = quantize(make(), sample(make()), bias_correction=FAST)
     assert quantizer_at(result, "layer", 1).codes.ravel().tolist() == codes
     assert np.allclose(bias_of(result), reference, rtol=0, atol=1e-4)
 
@@ -78,7 +79,9 @@ def test_a_bias_that_would_move_too_far_stays_whole(bias, setting, changes):
 def test_only_the_first_frames_count():
     frames = np.concatenate([sample(conv())] * 100 + [noise(30, 1, 4, 4)])
     batches = np.array_split(frames, 3)
-    assert np.allclose(bias_of(quantize(conv(), batches)), REFERENCE, atol=1e-4)
+    assert np.allclose(
+        bias_of(quantize(conv(), batches, bias_correction=FAST)), REFERENCE, atol=1e-4
+    )
     longer = quantize(conv(), batches, bias_correction=BiasCorrection(subset_size=130))
     assert not np.allclose(bias_of(longer), REFERENCE, atol=1e-3)
 
@@ -114,7 +117,59 @@ def test_each_channel_gets_its_float_mean_back(shape, body, weights, bias):
         return np.abs(np.moveaxis(error, axis, 0).reshape(2, -1).mean(axis=1)).max()
 
     expected = float_answers(model, frames)
-    assert gap() < 1e-3 < 0.05 < gap(bias_correction=False)
+    assert gap(bias_correction=FAST) < 1e-3 < 0.05 < gap(bias_correction=False)
+    # Measured on half of the frames, the means are a little off for all of them.
+    assert gap() < gap(bias_correction=False) / 3
+
+
+def bordered(count, seed):
+    """An object in the middle of a dark image, where means say little about any one window."""
+    frames = np.zeros((count, 1, 10, 10), np.float32)
+    frames[..., 3:7, 3:7] = np.random.default_rng(seed).random((count, 1, 4, 4))
+    return frames
+
+
+def strided(seed):
+    body = """a = Conv<strides=[2,2], pads=[1,1,1,1]>(x, u, b) r = Relu(a)
+        c = Conv<strides=[2,2], pads=[1,1,1,1]>(r, v, d) s = Relu(c) y = Conv(s, w, e)"""
+    shapes = {"u": (6, 1, 3, 3), "v": (6, 6, 3, 3), "w": (6, 6, 3, 3)}
+    weights = {
+        name: noise(*shape, seed=seed + len(name) + shape[1]) / 4 for name, shape in shapes.items()
+    }
+    biases = dict(zip("bde", 0.5 + noise(3, 6, seed=seed) / 10, strict=True))
+    return model_of("float[1,1,10,10] x", body, **weights, **biases)
+
+
+def error_on_new_frames(model, **settings):
+    frames = bordered(200, seed=1)
+    result = quantize(model, bordered(128, seed=0), **settings)
+    return relative_error(execute_onnx(result, {"x": frames})["y"], float_answers(model, frames))
+
+
+@pytest.mark.parametrize("bits", [3, 8, 16])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_is_never_worse_than_none(bits, seed):
+    model = strided(seed)
+    plain = error_on_new_frames(model, weight_bits=bits, bias_correction=False)
+    assert error_on_new_frames(model, weight_bits=bits) <= plain * (0.7 if bits == 3 else 1)
+
+
+def test_with_exact_weights_only_the_fast_method_adds_an_error():
+    fine = {"weight_bits": 16, "act_bits": 16}
+    assert error_on_new_frames(strided(0), **fine) < 1e-3
+    assert error_on_new_frames(strided(0), **fine, bias_correction=FAST) > 1e-2
+
+
+def test_a_shift_that_helps_its_layer_but_harms_the_output_is_dropped():
+    # Two bits round the second weight to zero. That lowers the layer's mean, but only in the
+    # frames that the Relu cuts off anyway.
+    body = "[layer] a = Gemm(x, w, b) y = Relu(a)"
+    model = model_of("float[1,2] x", body, w=[[1.0], [0.4]], b=[0.0])
+    frames = np.resize(np.float32([[1, 0], [-4, 4], [2, 0], [-3, 4]]), (64, 2))
+    assert bias_of(quantize(model, frames, weight_bits=2, ranges="min-max")) == 0
+    model = model_of("float[1,2] x", "[layer] y = Gemm(x, w, b)", w=[[1.0], [0.4]], b=[0.0])
+    shifted = bias_of(quantize(model, frames, weight_bits=2, ranges="min-max"))
+    assert shifted == pytest.approx(0.4 * frames[:, 1].mean(), abs=0.25)
 
 
 @pytest.mark.parametrize("setting", [{"subset_size": 0}, {"threshold": 0}])

@@ -74,7 +74,8 @@ def test_memory_does_not_grow_with_the_data(tmp_path):
 def test_progress_counts_frames():
     calls = []
     quantize(dense(), FRAMES, progress=lambda *call: calls.append(call))
-    assert (calls[0], calls[-1]) == (("Calibrating", 0, 40), ("Calibrating", 40, 40))
+    stages = "Reading", "Calibrating", "Checking"
+    assert calls == [(stage, done, 40) for stage in stages for done in (0, 40)]
 
 
 @pytest.mark.parametrize(

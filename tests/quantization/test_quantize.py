@@ -179,7 +179,6 @@ def test_bad_settings_are_refused(settings, words):
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: quantize(dense(), noise(2, 4)), "quantized already, by node 'x_Quant'"),
         (lambda: quantize(dense(), noise(2, 4)).transform(Streamline()), "streamlined already"),
         (lambda: dense(np.full((4, 3), np.nan)), "weights of node 'fc' .Gemm. hold NaN"),
         (lambda: model_of("float[1,4] x", "y = Relu(x)"), "nothing to quantize"),

@@ -15,7 +15,12 @@ from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 from finnlike.quantization import SearchResult, quantize, search_widths
 from finnlike.quantization._data import Progress
-from finnlike.quantization._float_model import Shapes, imported, require_float32
+from finnlike.quantization._float_model import (
+    Shapes,
+    imported,
+    require_float32,
+    require_unquantized,
+)
 from finnlike.quantization._widths import ALL_OTHERS
 from finnlike.transformation.mixed_precision import ConvertToBfloat16
 
@@ -50,6 +55,7 @@ def _to_bfloat16(options: Namespace, shapes: Shapes) -> ModelWrapper:
             "integer activations, give --weight-bits bf16 instead"
         )
     model = imported(options.source, shapes)
+    require_unquantized(model)
     require_float32(model)
     conversion = ConvertToBfloat16(cast_params_offline=True, excluded=options.exclude or ())
     return model.transform(conversion, make_deepcopy=False)
@@ -105,11 +111,11 @@ def _given(options: Namespace, keys: tuple[str, ...]) -> list[str]:
 def _facts(found: SearchResult) -> dict[str, str]:
     width = max(map(len, ["name", *found.weight_bits]))
     rows = [f"{'name':<{width}}  weight bits  sensitivity  input bits  sensitivity"]
-    rows += [
-        f"{name:<{width}}  {bits:>11}  {found.weight_sensitivity[name]:>11.2%}  "
-        f"{found.act_bits[name]:>10}  {found.act_sensitivity[name]:>11.2%}"
-        for name, bits in found.weight_bits.items()
-    ]
+    for name, bits in found.weight_bits.items():
+        row = f"{name:<{width}}  {bits:>11}  {found.weight_sensitivity[name]:>11.2%}"
+        if name in found.act_sensitivity:
+            row += f"  {found.act_bits[name]:>10}  {found.act_sensitivity[name]:>11.2%}"
+        rows.append(row)
     return {
         "Layers": "\n".join(rows),
         "Accuracy": f"{found.score:.2%} (float {found.baseline:.2%}, target {found.target:.2%})",
@@ -126,7 +132,7 @@ def _steps(console: Console) -> Iterator[Progress]:
 
     def progress(stage: str, done: int, total: int | None) -> None:
         nonlocal shown, counted, advance
-        if stage != shown:
+        if stage != shown or done < counted:
             step.close()
             shown, counted, advance = stage, 0, step.enter_context(console.step(stage, total))
         if advance and total is not None:

@@ -1,0 +1,127 @@
+"""What is quantized in a model already, and has to stay as it is."""
+
+from onnx import NodeProto
+
+from finnlike.core._tensor_types import declared_type
+from finnlike.quantization._flow import Flow
+from finnlike.quantization._layers import is_quantized_constant, weights_are_quantized
+from finnlike.quantization._operators import (
+    AVERAGES,
+    ELEMENTWISE,
+    EXTREMES,
+    LINEAR,
+    ROUNDING,
+    SUMS,
+    selects,
+)
+from finnlike.transformation._weight_axes import WEIGHTED
+
+_LAYERS = (*WEIGHTED, "XnorPopcountMatMul")
+_TO_WHOLE = ("Ceil", "Floor", "Round")
+# These take the sums of a layer as well as they take a quantizer's levels.
+_TAKING_SUMS = SUMS | AVERAGES | {"LayerNormalization", "RMSNormalization", "Softmax"}
+
+
+class Existing:
+    """`narrow` tensors are few integers times a scale, plus a bias. `on_host` ones come before any.
+
+    A wide integer input is taken as quantized only if the model is `partly` so.
+    """
+
+    def __init__(self, flow: Flow, *, partly: bool) -> None:
+        self._flow = flow
+        bits = {name: _stated_bits(flow, name) for name in flow.inputs}
+        self.narrow = {name for name, n in bits.items() if n == 1 or (n and partly)}
+        self.on_host = {name for name, n in bits.items() if not n}
+        self._unshifted = set(self.narrow)  # Zero is among their levels, so a Relu adds none.
+        self._sums: set[str] = set()  # Of layers that have nothing but quantized operands.
+        for node in flow.nodes:
+            self._visit(node)
+        self._rounded_next = self._ending_in_quantizers(or_outputs=False)
+        self._before_no_layer = self._ending_in_quantizers(or_outputs=True)
+
+    def spares(self, name: str, root: str, reader: NodeProto, *, masks: bool) -> bool:
+        """Whether a reader does without a new quantizer on a tensor, a function of `root`."""
+        if name in self.narrow:
+            return True
+        result, kind = reader.output[0], reader.op_type
+        if kind in EXTREMES or kind == "Concat":
+            # The compiler moves the quantizer that follows ahead of these.
+            if result in self._rounded_next and (root in self._sums or root in self.narrow):
+                return True
+        elif not (masks or kind in _TAKING_SUMS):
+            return False
+        return name in self._sums and result in self._before_no_layer
+
+    def _visit(self, node: NodeProto) -> None:
+        flow, kind = self._flow, node.op_type
+        operands = flow.operands(node)
+        if kind in ROUNDING or (kind == "Gather" and self._is_quantized_table(node.input[0])):
+            self.narrow.update(node.output)
+            self._unshifted.update(node.output)
+        elif kind in _LAYERS:
+            weighted = len(operands) > 1 or weights_are_quantized(flow.model, node)
+            if weighted and self.narrow.issuperset(operands):
+                self._sums.update(node.output)
+        elif self.on_host.issuperset(operands):
+            self.on_host.update(node.output)
+        elif self._is_narrow(node, operands):
+            self.narrow.update(node.output)
+            if kind not in LINEAR and self._unshifted.issuperset(operands):
+                self._unshifted.update(node.output)
+        elif self._sums.issuperset(operands) and (selects(node) or _scales(node, operands)):
+            self._sums.update(node.output)
+
+    def _is_narrow(self, node: NodeProto, operands: list[str]) -> bool:
+        flow, kind, first = self._flow, node.op_type, node.input[0]
+        if kind == "Sign" or flow.kind(node.output[0]) == "b":
+            return True
+        if kind == "Concat":  # Its other parts get quantizers of their own.
+            return not self.narrow.isdisjoint(operands)
+        before = flow.producers[first].op_type if first in flow.producers else ""
+        if (kind == "Clip" and before in _TO_WHOLE) or (before == "Clip" and kind in _TO_WHOLE):
+            return True
+        if kind == "Relu" or (kind == "Clip" and flow.kind(first) != "f"):
+            return first in self._unshifted
+        if selects(node) or kind in AVERAGES:
+            return first in self.narrow
+        return _scales(node, operands) and operands[0] in self.narrow
+
+    def _is_quantized_table(self, name: str) -> bool:
+        flow = self._flow
+        computed = name in flow.producers or name in flow.inputs
+        return not computed and is_quantized_constant(flow.model, name)
+
+    def _ending_in_quantizers(self, *, or_outputs: bool) -> set[str]:
+        """Tensors from which every way leads to a quantizer, with no layer or join before it."""
+        flow = self._flow
+        found: set[str] = set()
+
+        def ends(node: NodeProto) -> bool:
+            alone = len(set(flow.operands(node))) == 1
+            passes = selects(node) or (node.op_type in ELEMENTWISE and alone)
+            passes |= or_outputs and (node.op_type in AVERAGES or "Softmax" in node.op_type)
+            return node.op_type in ROUNDING or (passes and found.issuperset(node.output))
+
+        for name in reversed(flow.producers):
+            if (or_outputs or name not in flow.outputs) and all(map(ends, flow.readers[name])):
+                found.add(name)
+        return found
+
+
+def _scales(node: NodeProto, operands: list[str]) -> bool:
+    """Whether the node is a constant times its one operand, plus a constant."""
+    if len(operands) > 1 or (node.op_type == "Div" and node.input[0] != operands[0]):
+        return False
+    return node.op_type in LINEAR | {"Cast", "DequantizeLinear", "Identity"}
+
+
+def _stated_bits(flow: Flow, name: str) -> int:
+    """Of an input that the hardware takes as it is; 0 for any other."""
+    annotated = flow.model.get_tensor_datatype(name)
+    if annotated.is_integer() or annotated.is_fixed_point():
+        return annotated.bitwidth()
+    container = declared_type(flow.model, name).dtype
+    if container.kind == "b":
+        return 1
+    return 8 * container.itemsize if container.kind in "iu" and container.itemsize <= 2 else 0

@@ -1,0 +1,136 @@
+"""Brings masks that come from the model's inputs to the hardware as one exact bit each."""
+
+from collections.abc import Collection
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from finnlike.core import _graph
+from finnlike.core._allowances import LEAST_MASK
+from finnlike.core._domains import QONNX_DOMAIN
+from finnlike.core._tensor_types import declared_type
+from finnlike.core.datatype import DataType
+from finnlike.core.modelwrapper import ModelWrapper
+from finnlike.quantization._existing import Existing
+from finnlike.quantization._flow import Flow
+from finnlike.quantization._masks import GAP, LEAST_MODEST_MASK, Masks, before_consumers
+from finnlike.quantization._operators import DECIDING, LINEAR, SUMS, selects
+from finnlike.quantization._spool import Spool
+from finnlike.quantization._writer import import_qonnx
+
+
+def added_inputs(flow: Flow) -> set[str]:
+    """The float inputs that are added where a mask may be."""
+    consumed = before_consumers(flow)
+    added = flow.ahead_of(lambda node: node.op_type in SUMS and node.output[0] in consumed, selects)
+    return {name for name in flow.inputs if name in added and flow.kind(name) == "f"}
+
+
+def binary_inputs(flow: Flow, frames: Spool) -> set[str]:
+    found = set(flow.inputs)
+    for piece in frames:
+        found = {name for name in found if ((piece[name] == 0) | (piece[name] == 1)).all()}
+    return found
+
+
+def make_masks_exact(model: ModelWrapper, frames: Spool, binary: Collection[str]) -> bool:
+    """Changes the model in place, but not its results. Tells whether anything was to be done."""
+    flow = Flow(model)
+    on_host = Existing(flow, partly=True).on_host
+    editor, changed = _Editor(model), False
+    for name in sorted(added_inputs(flow) & on_host):
+        changed |= _split_off_mask(editor, flow, name, frames)
+    model.cleanup()
+
+    flow = Flow(model)
+    needed = _switches_from_host(flow, binary)
+    for name in needed:
+        if name in flow.inputs:
+            model.set_tensor_datatype(name, DataType["BINARY"])
+        else:
+            editor.pass_as_bit(name)
+    model.cleanup()
+    return changed or bool(needed)
+
+
+def _switches_from_host(flow: Flow, binary: Collection[str]) -> list[str]:
+    """Where switches begin that no quantizer or type brings to the hardware yet."""
+    masks, on_host = Masks(flow, binary), Existing(flow, partly=True).on_host
+    pending = {
+        name
+        for node in flow.nodes
+        if node.output[0] in masks.masked
+        for name in flow.operands(node)
+        if name in masks.switches and name in on_host
+    }
+    for node in reversed(flow.nodes):
+        # A comparison stays on the host, since it may read anything, such as token numbers.
+        moves = selects(node) or node.op_type == "Cast"
+        compares, operands = flow.kind(node.output[0]) == "b" and not moves, flow.operands(node)
+        if not compares and masks.switches.issuperset(operands) and pending & set(node.output):
+            pending = pending.difference(node.output).union(operands)
+    return sorted(pending)
+
+
+def _split_off_mask(editor: "_Editor", flow: Flow, name: str, frames: Spool) -> bool:
+    """Spells an input that holds a mask's constant as a choice between it and the other values."""
+    least = min(float(piece[name].min()) for piece in frames)
+    border = max(least / 2, -LEAST_MASK)
+    ordinary, highest = 0.0, least
+    for piece in frames:
+        hidden = piece[name] < border
+        ordinary = max(ordinary, float(np.abs(piece[name][~hidden]).max(initial=0)))
+        highest = float(piece[name][hidden].max(initial=highest))
+    if not (least or ordinary) and name in _before_decisions(flow):
+        least = highest = float(np.finfo(np.float32).min)  # No frame happens to be padded.
+    alike = highest < -LEAST_MASK or highest - least <= 2 * ordinary
+    if not (alike and -least >= max(LEAST_MODEST_MASK, GAP * ordinary)):
+        return False
+    readers = flow.readers[name]
+    hides = editor.add("Less", name, name, -max(LEAST_MODEST_MASK, GAP * ordinary) / 2)
+    others = editor.add("Where", name, hides, 0.0, name) if ordinary else 0.0
+    whole = editor.add("Where", name, hides, least, others)
+    for reader in readers:
+        reader.input[:] = [whole if each == name else each for each in reader.input]
+    return True
+
+
+def _before_decisions(flow: Flow) -> set[str]:
+    return flow.ahead_of(
+        lambda node: node.op_type in DECIDING, lambda node: selects(node) or node.op_type in LINEAR
+    )
+
+
+class _Editor:
+    """Appends elementwise nodes, which `cleanup` then sorts."""
+
+    def __init__(self, model: ModelWrapper) -> None:
+        self._model, graph = model, model.graph
+        self._names = _graph.Names([*_graph.tensor_names(graph), *(n.name for n in graph.node)])
+
+    def add(self, op_type: str, like: str, *operands: str | float, **stated: int | str) -> str:
+        """The result has the shape of `like`."""
+        model, inputs = self._model, []
+        for operand in operands:
+            inputs.append(operand if isinstance(operand, str) else self._names.fresh(f"{like}_c"))
+            if not isinstance(operand, str):
+                model.set_initializer(inputs[-1], np.asarray(operand, np.float32))
+        name = self._names.fresh(f"{like}_{op_type}")
+        node = helper.make_node(op_type, inputs, [self._names.fresh(f"{name}_out")], name)
+        node.attribute.extend(helper.make_attribute(*entry) for entry in stated.items())
+        node.domain = QONNX_DOMAIN if op_type == "Quant" else ""
+        model.graph.node.append(node)
+        is_bool = op_type == "Less" or stated.get("to") == TensorProto.BOOL
+        element_type = TensorProto.BOOL if is_bool else TensorProto.FLOAT
+        model.set_tensor_shape(node.output[0], declared_type(model, like).shape, element_type)
+        return node.output[0]
+
+    def pass_as_bit(self, name: str) -> None:
+        """Gives the readers of a boolean tensor that tensor behind a quantizer."""
+        readers = _graph.consumer_map(self._model.graph)[name]
+        number = self.add("Cast", name, name, to=TensorProto.FLOAT)
+        bit = self.add("Quant", name, number, 1, 0, 1, signed=0, narrow=0, rounding_mode="ROUND")
+        truth = self.add("Cast", name, bit, to=TensorProto.BOOL)
+        import_qonnx(self._model)
+        for reader in readers:
+            reader.input[:] = [truth if each == name else each for each in reader.input]

@@ -1,0 +1,113 @@
+"""Finds masks: huge constants that take elements out of a Softmax or a maximum.
+
+Such a constant is a flag and no magnitude. A range that covered it would leave nothing of the
+values beside it, so quantizers go ahead of a mask, and behind the node that consumes it.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+from onnx import NodeProto
+
+from finnlike.core._allowances import LEAST_MASK
+from finnlike.core._numpy_kernels import Array
+from finnlike.quantization._flow import Flow
+from finnlike.quantization._operators import (
+    DECIDING,
+    ELEMENTWISE,
+    EXTREMES,
+    LINEAR,
+    ROUNDING,
+    SUMS,
+    selects,
+)
+
+# From this size on a constant may be a mask, if it stands apart and something consumes it.
+LEAST_MODEST_MASK = 64.0
+# By this factor it then exceeds the constants beside it.
+GAP = 16
+# A smaller mask cannot be told from the ordinary values by its size.
+_LEAST_DISTINCT = 1e3
+
+_CONSUMING = DECIDING | EXTREMES | {"Exp", "Sigmoid"}
+_KEEPING = LINEAR | SUMS | {"Cast", "Clip", "Identity", "LeakyRelu", "Max", "Min", "PRelu", "Where"}
+
+
+class Masks:
+    """`binary` names the inputs that hold nothing but 0 and 1.
+
+    `masked` tensors hold a mask's constant. `switches` say which elements are masked.
+    """
+
+    def __init__(self, flow: Flow, binary: Collection[str]) -> None:
+        self._flow = flow
+        self._consumed = before_consumers(flow)
+        self._flags = {*binary, *(name for name in flow.inputs if flow.kind(name) == "b")}
+        # Also behind a maximum, where the constant stays if all elements are masked.
+        self._constant_in: dict[str, float] = {}
+        self.masked: set[str] = set()
+        for node in flow.nodes:
+            self._visit(node)
+        self.switches: set[str] = set()
+        for node in reversed(flow.nodes):
+            if node.output[0] in self.masked or node.output[0] in self.switches:
+                self.switches.update(self._flags.intersection(node.input))
+
+    def may_be_in(self, name: str) -> bool:
+        return name in self._constant_in
+
+    def ordinary(self, name: str, values: Array) -> Array:
+        """The tensor's values, with zero in place of masks and infinities."""
+        if (constant := self._constant_in.get(name)) is None:
+            hidden = np.isinf(values)
+        else:
+            hidden = np.abs(values) >= LEAST_MASK
+            if _LEAST_DISTINCT <= constant < LEAST_MASK:
+                hidden |= np.abs(np.abs(values) - constant) < constant / GAP
+        return np.where(hidden, 0, values) if hidden.any() else values
+
+    def _visit(self, node: NodeProto) -> None:
+        flow, kind, result = self._flow, node.op_type, node.output[0]
+        operands = flow.operands(node)
+        if flow.kind(result) == "b":
+            self._flags.add(result)
+            return
+        passes = kind in ELEMENTWISE or kind in ROUNDING or selects(node)
+        is_flag = passes and self._flags.issuperset(operands)
+        if is_flag:
+            self._flags.update(node.output)
+        own = self._own_constant(node, is_flag=is_flag)
+        carried = [self._constant_in[name] for name in operands if name in self._constant_in]
+        if not (own or (carried and (kind in _KEEPING or selects(node)))):
+            return
+        self._constant_in.update(dict.fromkeys(node.output, max([own, *carried])))
+        # Padding that goes straight into a pool is as good as the pool's own.
+        pooled = kind == "Pad" and all(each.op_type == "MaxPool" for each in flow.readers[result])
+        brings = own and not (pooled and result not in flow.outputs)
+        if brings or (kind not in EXTREMES and not self.masked.isdisjoint(operands)):
+            self.masked.update(node.output)
+
+    def _own_constant(self, node: NodeProto, *, is_flag: bool) -> float:
+        """The size of the mask that the node brings in, or 0."""
+        kind = node.op_type
+        if is_flag and kind == "Log":
+            return np.inf
+        if not (kind in SUMS or kind in ("Concat", "Pad", "Where") or (is_flag and kind == "Mul")):
+            return 0.0
+        given = [np.abs(c).ravel() for c in self._flow.constants(node) if c.dtype.kind == "f"]
+        sizes = np.concatenate([np.zeros(0), *given])
+        largest = float(sizes.max(initial=0))
+        large = sizes >= min(largest / 2, LEAST_MASK)
+        if kind in SUMS and large.all():  # An offset, which hides nothing.
+            return 0.0
+        apart = (large | (sizes <= largest / GAP)).all()
+        modest = largest >= LEAST_MODEST_MASK and apart and node.output[0] in self._consumed
+        return largest if largest >= LEAST_MASK or modest else 0.0
+
+
+def before_consumers(flow: Flow) -> set[str]:
+    """The tensors from which a mask would get to a node that consumes it."""
+    return flow.ahead_of(
+        lambda node: node.op_type in _CONSUMING,
+        lambda node: node.op_type in _KEEPING or selects(node),
+    )

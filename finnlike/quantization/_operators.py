@@ -1,0 +1,26 @@
+"""Operators, grouped by what they mean for the placing of quantizers."""
+
+from onnx import NodeProto
+
+from finnlike.core import _op_families as families
+from finnlike.core._nodes import attributes
+from finnlike.transformation._type_walk import QUANTIZERS
+
+# DequantizeLinear only scales, and what it is given may be wide sums.
+ROUNDING = (QUANTIZERS - {"DequantizeLinear"}) | {"MultiThreshold", "QuantAvgPool2d", "Trunc"}
+ELEMENTWISE = (
+    families.POINTWISE | families.BROADCASTING | {"BatchNormalization", "DequantizeLinear"}
+)
+LINEAR = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
+SUMS = frozenset({"Add", "Sub", "Sum"})
+AVERAGES = frozenset({"AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"})
+EXTREMES = frozenset({"GlobalMaxPool", "MaxPool", "MaxPoolNHWC", "ReduceMax", "ReduceMin"})
+# At the model's end, these do best on unrounded scores.
+DECIDING = families.SOFTMAX_LIKE | {"ArgMax", "ArgMin", "TopK"}
+
+
+def selects(node: NodeProto) -> bool:
+    """Whether each element of its results is an element of an input, or padding."""
+    if node.op_type == "Resize":
+        return bool(attributes(node).get("mode", "nearest") == "nearest")
+    return node.op_type in families.SELECTING | EXTREMES | {"Concat", "Im2Col", "Pad"}
