@@ -9,6 +9,7 @@ from onnx import NodeProto
 from finnlike.core._array_op import Array, ArrayOp, Shape
 from finnlike.core._domains import QONNX_DOMAIN
 from finnlike.core._kernels import standard_kernel
+from finnlike.core._known_attributes import AUTO_PADS
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.registry import register_custom_op
 
@@ -23,6 +24,8 @@ class MaxPoolNHWC(ArrayOp):
             "pads": ("ints", False, [0, 0, 0, 0]),
             "dilations": ("ints", False, [1, 1]),
             "ceil_mode": ("i", False, 0, {0, 1}),
+            "auto_pad": ("s", False, "NOTSET", AUTO_PADS),
+            "storage_order": ("i", False, 0),  # Of the indices, which this operator lacks.
         }
 
     def output_shape(self, *input_shapes: Shape) -> Shape:
@@ -32,7 +35,8 @@ class MaxPoolNHWC(ArrayOp):
         return (batch, *pooled.shape[1:3], channels)
 
     def function(self) -> Callable[..., Array]:
-        pool = NodeProto(op_type="MaxPool", output=["y"], attribute=self.onnx_node.attribute)
+        node = self.onnx_node
+        pool = NodeProto(op_type="MaxPool", name=node.name, output=["y"], attribute=node.attribute)
         kernel = standard_kernel(pool, opset=13)
         return lambda x: np.moveaxis(kernel([np.moveaxis(x, -1, 1)])[0], 1, -1)
 

@@ -8,6 +8,7 @@ from onnx import TensorProto
 
 from finnlike.core._array_op import Array, ArrayOp, Shape
 from finnlike.core._domains import QONNX_DOMAIN
+from finnlike.core._layouts import channel_axis
 from finnlike.core._quantizer_op import apply
 from finnlike.core.datatype import DataType
 from finnlike.core.modelwrapper import ModelWrapper
@@ -39,15 +40,17 @@ class MultiThreshold(ArrayOp):
             "out_dtype": ("s", True, ""),
             "out_scale": ("f", False, 1.0),
             "out_bias": ("f", False, 0.0),
-            "data_layout": ("s", False, "NCHW"),
+            "data_layout": ("s", False, ""),
         }
 
     def output_shape(self, *input_shapes: Shape) -> Shape:
         x, thresholds = input_shapes
-        if not x or len(thresholds) != 2 or thresholds[0] not in (1, x[self._channel_axis(len(x))]):
+        if not x or len(thresholds) != 2:
+            raise ValueError("it needs an input with axes, and a matrix of thresholds")
+        if thresholds[0] not in (1, x[axis := self._channel_axis(len(x))]):
             raise ValueError(
-                f"thresholds of shape {list(thresholds)} need one row, or one per channel of the "
-                f"{self.get_nodeattr('data_layout')} input {list(x)}; check data_layout"
+                f"thresholds of shape {list(thresholds)} need one row, or one per channel, on axis "
+                f"{axis} of the input {list(x)}; state the channels' place in data_layout"
             )
         return x
 
@@ -75,7 +78,7 @@ class MultiThreshold(ArrayOp):
             raise self.refusal(error.args[0]) from None
 
     def _channel_axis(self, rank: int) -> int:
-        return rank - 1 if self.get_nodeattr("data_layout").endswith("C") else min(1, rank - 1)
+        return channel_axis(self.get_nodeattr("data_layout"), rank)
 
 
 register_custom_op(QONNX_DOMAIN, "MultiThreshold", MultiThreshold)

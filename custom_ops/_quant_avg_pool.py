@@ -1,4 +1,4 @@
-"""QuantAvgPool2d: the sum of each window of integers, shifted right until it fits `obits`."""
+"""QuantAvgPool2d: the sum of each window, rounded and then shifted right until it fits `obits`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -39,10 +39,14 @@ class QuantAvgPool2d(ArrayOp):
 
     def function(self) -> Callable[..., Array]:
         shift, rows = self.get_shifts(), self._row_axis()
+        windows, taps = self._windows(), np.float32(self.get_nodeattr("kernel") ** 2)
 
         def pool(x: Array) -> Array:
-            sums = self._windows().view(x, rows).sum(axis=(-2, -1), dtype=np.float64)
-            return np.asarray(np.floor(np.ldexp(sums, -shift)), x.dtype)
+            sums = windows.view(x, rows).sum(axis=(-2, -1), dtype=np.float64)
+            # qonnx comes by the sum through a float32 average, which decides where halves go.
+            halves = (sums.astype(np.float32) / taps) * taps
+            whole = np.rint(np.where(sums % 1 == 0.5, halves, sums))
+            return np.asarray(np.floor(np.ldexp(whole, -shift)), x.dtype)
 
         return pool
 

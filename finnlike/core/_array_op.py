@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from finnlike.core._domains import HARDWARE_DOMAIN
+from finnlike.core._known_attributes import check_attribute_names
 from finnlike.core._nodes import describe
 from finnlike.core._tensor_types import declared_type
 from finnlike.core.custom_op import CustomOp
@@ -50,6 +52,8 @@ class ArrayOp(CustomOp, ABC):
 
     def prepare(self, model: ModelWrapper) -> Callable[..., Sequence[Array]]:
         self._check_ports()
+        if HARDWARE_DOMAIN not in model.get_opset_imports():  # An integer graph stays as built.
+            check_attribute_names(self.onnx_node, self.get_nodeattr_types())
         function = self.function()
         return lambda *inputs: [np.asarray(function(*inputs))]
 

@@ -10,6 +10,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from finnlike.core._numpy_kernels import Array, Attributes, NumpyKernel, padded
+from finnlike.core._precision import divide_in, stated_precision
 from finnlike.core._windows import Windows
 from finnlike.core.datatype import DataType
 
@@ -42,9 +43,11 @@ def _quantize(attributes: Attributes, x: Array, scale: Array, zero_point: Any = 
     if zero_point is None:
         element_type = attributes.get("output_dtype") or TensorProto.UINT8
         zero_point = np.zeros((), helper.tensor_dtype_to_np_dtype(element_type))
-    if not _is_integer(zero_point.dtype) or attributes.get("precision"):
+    if not _is_integer(zero_point.dtype):
         return None
-    levels = np.divide(x, _spread(scale, x, attributes), dtype=np.result_type(x, np.float32))
+    if (precision := stated_precision(attributes)) is None:
+        precision = np.result_type(x, np.float32)
+    levels = divide_in(precision, x, _spread(scale, x, attributes))
     return _saturate(levels, _spread(zero_point, x, attributes))
 
 
@@ -111,6 +114,7 @@ def _qlinear_conv(attributes: Attributes, *inputs: Any) -> Array:
 
 def _qlinear_matmul(attributes: Attributes, *inputs: Array) -> Array:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
+    a_scale, b_scale, y_scale = (each.astype(np.float32) for each in (a_scale, b_scale, y_scale))
     sums = _matmul_integer(attributes, a, b, a_zero, b_zero)
     scale = _per_slice(a_scale, 1) * _per_slice(b_scale, 0) / _per_slice(y_scale, 1)
     return _saturate(sums.astype(np.float32) * scale, _per_slice(y_zero, 1))

@@ -1,6 +1,7 @@
 """Picks what runs a node that is not a registered custom operator."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 from onnx import NodeProto
@@ -8,10 +9,14 @@ from onnx import NodeProto
 from finnlike.core._bfloat16 import BFLOAT16, run_in_float32
 from finnlike.core._domains import domain_of
 from finnlike.core._integer_kernels import INTEGER_KERNELS, convolve
+from finnlike.core._known_attributes import check_attributes
 from finnlike.core._nodes import attributes, describe
 from finnlike.core._numpy_kernels import NUMPY_KERNELS, Array, Attributes, NumpyKernel
+from finnlike.core._padding import pads_implicitly, with_explicit_pads
+from finnlike.core._pool_kernels import POOL_KERNELS
+from finnlike.core._precision import default_precision
 from finnlike.core._runtime import RuntimeKernel
-from finnlike.core._tensor_types import schema_of
+from finnlike.core._tensor_types import schema_of, type_of
 from finnlike.errors import InputError
 
 Kernel = Callable[[Sequence[Array | None]], list[Array]]
@@ -26,7 +31,7 @@ def _float64_conv(attributes: Attributes, x: Array, *parameters: Array) -> Array
 
 
 _IN_NUMPY: dict[tuple[str, str], NumpyKernel] = {
-    **{("", op_type): kernel for op_type, kernel in NUMPY_KERNELS.items()},
+    **{("", op_type): kernel for op_type, kernel in (NUMPY_KERNELS | POOL_KERNELS).items()},
     **INTEGER_KERNELS,
     ("", "Conv"): _float64_conv,
 }
@@ -43,15 +48,23 @@ def standard_kernel(node: NodeProto, opset: int) -> Kernel:
     domain = domain_of(node)
     if domain not in ("", "com.microsoft"):
         raise unknown_operator(node)
-    in_numpy = _IN_NUMPY.get((domain, node.op_type))
+    check_attributes(node, opset)
+    if pads_implicitly(node):
+        return _padded_by_shape(node, opset)
+    in_numpy = None if any(node.output[1:]) else _IN_NUMPY.get((domain, node.op_type))
     stated = attributes(node) if in_numpy else {}
+    takes_bfloat16 = bool(domain) or node.op_type in ("DequantizeLinear", "QuantizeLinear")
     on_runtime: Kernel | None = None
 
     def run(inputs: Sequence[Array | None]) -> list[Array]:
         nonlocal on_runtime
-        if not domain and any(x is not None and x.dtype == BFLOAT16 for x in inputs):
+        if not takes_bfloat16 and any(x is not None and x.dtype == BFLOAT16 for x in inputs):
             return run_in_float32(node, schema_of(node, opset), run, inputs)
-        if in_numpy and (output := in_numpy(stated, *inputs)) is not None:
+        settings = stated
+        if (domain, node.op_type) == ("", "QuantizeLinear") and not stated.get("precision"):
+            scale_type = type_of(np.asarray(inputs[1])).element_type
+            settings = stated | {"precision": default_precision(scale_type, opset)}
+        if in_numpy and (output := in_numpy(settings, *inputs)) is not None:
             return [np.asarray(output)]
         if on_runtime is None:
             # onnxruntime may lag behind the model's opset, but rarely behind the node's own.
@@ -60,3 +73,11 @@ def standard_kernel(node: NodeProto, opset: int) -> Kernel:
         return on_runtime(inputs)
 
     return run
+
+
+def _padded_by_shape(node: NodeProto, opset: int) -> Kernel:
+    @cache
+    def kernel_for(*shapes: tuple[int, ...]) -> Kernel:
+        return standard_kernel(with_explicit_pads(node, *shapes), opset)
+
+    return lambda inputs: kernel_for(*(x.shape for x in inputs if x is not None))(inputs)

@@ -47,6 +47,7 @@ DEFAULT_AXIS = {
     "LayerNormalization": -1,
     "LogSoftmax": -1,
     "LpNormalization": -1,
+    "RMSNormalization": -1,
     "Softmax": -1,
     "Split": 0,
     "TopK": -1,

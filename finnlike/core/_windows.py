@@ -1,7 +1,7 @@
 """Sliding windows over the spatial axes of an array."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,28 +33,30 @@ class Windows:
         axes = len(kernel)
         strides = attributes.get("strides", [1] * axes)
         dilations = attributes.get("dilations", [1] * axes)
-        pads = attributes.get("pads", [0] * 2 * axes)
-        if (auto_pad := attributes.get("auto_pad", "")).startswith("SAME"):
-            totals = [
-                max((size - 1) // stride * stride + (taps - 1) * dilation + 1 - size, 0)
-                for size, taps, stride, dilation in zip(
-                    sizes, kernel, strides, dilations, strict=True
-                )
-            ]
-            less, more = [total // 2 for total in totals], [-(-total // 2) for total in totals]
-            pads = less + more if auto_pad == "SAME_UPPER" else more + less
-        return Windows(kernel, strides, dilations, pads)
+        auto_pad = attributes.get("auto_pad") or "NOTSET"
+        pads = attributes.get("pads") if auto_pad == "NOTSET" else None
+        windows = Windows(kernel, strides, dilations, pads or [0] * 2 * axes)
+        if auto_pad in ("NOTSET", "VALID"):
+            return windows
+        if auto_pad not in ("SAME_UPPER", "SAME_LOWER"):
+            raise ValueError(f"auto_pad cannot be {auto_pad!r}")
+        totals = [
+            max((size - 1) // stride * stride + span - size, 0)
+            for size, span, stride in zip(sizes, windows.spans, strides, strict=True)
+        ]
+        less, more = [total // 2 for total in totals], [-(-total // 2) for total in totals]
+        return replace(windows, pads=less + more if auto_pad == "SAME_UPPER" else more + less)
 
     def counts(self, sizes: Sequence[int]) -> tuple[int, ...]:
         """How many windows fit along each axis."""
         counts = tuple(
             (size + before + after - span) // stride + 1
             for size, (before, after), span, stride in zip(
-                sizes, self._margins, self._spans, self.strides, strict=True
+                sizes, self.margins, self.spans, self.strides, strict=True
             )
         )
         if min(counts) < 1:
-            raise ValueError(f"a window of {self._spans} does not fit an input of {list(sizes)}")
+            raise ValueError(f"a window of {self.spans} does not fit an input of {list(sizes)}")
         return counts
 
     def view(self, x: NDArray[Any], first_axis: int, pad_value: float = 0) -> NDArray[Any]:
@@ -62,17 +64,17 @@ class Windows:
         axes = range(first_axis, first_axis + len(self.kernel))
         if any(self.pads):
             margins = [(0, 0)] * x.ndim
-            margins[axes.start : axes.stop] = self._margins
+            margins[axes.start : axes.stop] = self.margins
             x = np.pad(x, margins, constant_values=pad_value)
         index = [slice(None)] * x.ndim + [slice(None, None, step) for step in self.dilations]
         index[axes.start : axes.stop] = [slice(None, None, step) for step in self.strides]
-        return np.asarray(sliding_window_view(x, self._spans, tuple(axes))[tuple(index)])
+        return np.asarray(sliding_window_view(x, self.spans, tuple(axes))[tuple(index)])
 
     @property
-    def _spans(self) -> list[int]:
+    def spans(self) -> list[int]:
         return [(n - 1) * step + 1 for n, step in zip(self.kernel, self.dilations, strict=True)]
 
     @property
-    def _margins(self) -> list[tuple[int, int]]:
+    def margins(self) -> list[tuple[int, int]]:
         axes = len(self.kernel)
         return list(zip(self.pads[:axes], self.pads[axes:], strict=True))

@@ -20,8 +20,9 @@ from onnx import (
 )
 
 from finnlike.core import _graph
-from finnlike.core._domains import canonical_domain, domain_of
+from finnlike.core._domains import HARDWARE_DOMAIN, canonical_domain, domain_of
 from finnlike.core._index import GraphIndex
+from finnlike.core._layouts import keep_layouts_as_built
 from finnlike.core._model_file import parse_model, read_model
 from finnlike.core.datatype import DataType
 from finnlike.core.registry import getCustomOp, is_custom_op
@@ -60,6 +61,8 @@ class ModelWrapper:
             self._model = read_model(onnx_model_proto)
         self._index = GraphIndex()
         self._names_made = 0
+        if HARDWARE_DOMAIN in self.get_opset_imports():
+            keep_layouts_as_built(self.graph)
         if fix_float64:
             self._narrow_float64()
         if fix_missing_initializer_valueinfo:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper
 
 from finnlike.core._executor import Executor
+from finnlike.core._functions import inline_functions
 from finnlike.core._nodes import describe
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
@@ -33,8 +34,11 @@ def execute_onnx(
     `start_node` and `end_node` select an inclusive range of nodes. The inputs are then the tensors
     that this range reads, and only the outputs that it reaches are returned.
     """
-    executor = Executor(model)
     partial = start_node is not None or end_node is not None
+    if model.model.functions and not partial:
+        model = ModelWrapper(model.model, make_deepcopy=True)
+        inline_functions(model.model)
+    executor = Executor(model)
     nodes = _node_range(model, start_node, end_node)
     if partial:
         known = [name for name in model.get_all_tensor_names() if not executor.is_constant(name)]

@@ -20,13 +20,12 @@ from finnlike.core._graph import (
 )
 from finnlike.core._kernels import unknown_operator
 from finnlike.core._limits import MAX_MODEL_BYTES, check_shape
-from finnlike.core._nodes import attributes, describe
+from finnlike.core._nodes import describe
 from finnlike.core._numpy_kernels import Array
 from finnlike.core._prepared_node import PreparedNode
 from finnlike.core._tensor_types import (
     LONGEST_SHAPE_INPUT,
     TensorType,
-    infer_standard,
     standard_opset,
     static_type,
     type_of,
@@ -34,7 +33,7 @@ from finnlike.core._tensor_types import (
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.registry import is_custom_op
 from finnlike.errors import InputError
-from finnlike.transformation._operand_checks import check_operands
+from finnlike.transformation._executed_types import executed_types
 
 QUANTIZERS = frozenset(
     {"BipolarQuant", "DequantizeLinear", "FloatQuant", "IntQuant", "Quant", "QuantizeLinear"}
@@ -92,9 +91,7 @@ class TypeWalk:
     def visit(self, node: NodeProto) -> None:
         types = {name: self.type_of(name) for name in node.input if name}
         outputs = [name for name in node.output if name]
-        inferred = self._infer(node, types)
-        for name, tensor in inferred.items():
-            check_shape(tensor.shape, f"the output {name!r} of {describe(node)}")
+        inferred = self.infer(node, self.opset)
         if self._is_computable(node, types, inferred):
             self._compute(node, types, inferred)
             return
@@ -109,30 +106,22 @@ class TypeWalk:
                 )
             self._record(name, known)
 
-    def _infer(self, node: NodeProto, types: dict[str, TensorType]) -> dict[str, TensorType]:
+    def infer(self, node: NodeProto, opset: int) -> dict[str, TensorType]:
+        """The types of those outputs that do not depend on the data."""
+        types = {name: self.type_of(name) for name in node.input if name}
         if is_custom_op(node):
             stated = self.model.get_customop_wrapper(node).output_types(self.model)
-            return {
+            inferred = {
                 name: TensorType(tuple(map(int, shape)), element_type)
                 for name, (shape, element_type) in zip(node.output, stated, strict=True)
             }
-        if domain_of(node) or any(subgraphs(node)):
+        elif domain_of(node) or any(subgraphs(node)):
             return {}
-        inferred = infer_standard(node, types, self.values, self.opset)
-        check_operands(node, types, inferred)
-        if node.op_type.endswith("Pool") and attributes(node).get("ceil_mode"):
-            return self._measure_pool(node, types[node.input[0]], inferred)
+        else:
+            inferred = executed_types(node, types, self.values, opset)
+        for name, tensor in inferred.items():
+            check_shape(tensor.shape, f"the output {name!r} of {describe(node)}")
         return inferred
-
-    def _measure_pool(
-        self, node: NodeProto, x: TensorType, inferred: dict[str, TensorType]
-    ) -> dict[str, TensorType]:
-        """ONNX's inference counts a last window that starts in the padding; no runtime does."""
-        for tensor in inferred.values():
-            check_shape(tensor.shape, f"the output of {describe(node)}")
-        pooled = self._run(node, [np.zeros((1, 1, *x.shape[2:]), np.float32)])[0]
-        shape = x.shape[:2] + pooled.shape[2:]
-        return {name: tensor._replace(shape=shape) for name, tensor in inferred.items()}
 
     def _is_computable(
         self, node: NodeProto, types: dict[str, TensorType], inferred: dict[str, TensorType]
@@ -155,7 +144,7 @@ class TypeWalk:
         inputs = [self.values.get(name) for name in node.input]
         if _reads_only_shape(node):
             inputs = [np.broadcast_to(False, types[node.input[0]].shape)]
-        for name, value in zip(node.output, self._run(node, inputs), strict=False):
+        for name, value in zip(node.output, self.run(node, inputs), strict=False):
             if name and self._fold:
                 self._store(name, value)
             elif name:
@@ -174,7 +163,7 @@ class TypeWalk:
             if datatype != "FLOAT32" and model.get_tensor_datatype(node.output[0]) == "FLOAT32":
                 model.set_tensor_datatype(node.output[0], datatype)
 
-    def _run(self, node: NodeProto, inputs: list[Array | None]) -> list[Array]:
+    def run(self, node: NodeProto, inputs: list[Array | None]) -> list[Array]:
         return PreparedNode(node, self.model, [False] * len(inputs)).run_frame(inputs)
 
     def _store(self, name: str, value: Array) -> None:

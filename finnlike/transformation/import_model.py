@@ -1,11 +1,13 @@
 """Brings a model, as any exporter wrote it, into the one form that the compiler reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from onnx import GraphProto, NodeProto, helper
 
 from finnlike.core import _graph
 from finnlike.core._domains import domain_of
+from finnlike.core._functions import inline_functions
 from finnlike.core._kernels import KERNEL_ERRORS
 from finnlike.core._nodes import describe
 from finnlike.core.graph_tools import merge_common_subexpressions
@@ -14,9 +16,14 @@ from finnlike.core.transformation import Transformation
 from finnlike.errors import InputError
 from finnlike.transformation._importing import _checks as checks
 from finnlike.transformation._importing._batch import shrink_batch
-from finnlike.transformation._importing._functions import inline_functions
 from finnlike.transformation._importing._identities import bypass_identities
 from finnlike.transformation._importing._inputs import fix_input_shapes
+from finnlike.transformation._importing._open_batch import (
+    USUAL_ROWS,
+    check_rows_stay_apart,
+    keep_batch_in_squeezes,
+    other_row_counts,
+)
 from finnlike.transformation._importing._opsets import settle_opsets, upgrade
 from finnlike.transformation._importing._qoperators import expand_qoperator
 from finnlike.transformation._importing._rewriter import Rewriter
@@ -37,6 +44,7 @@ class ImportModel(Transformation):
     5. Standard operators are at opset 13 or later. QONNX's are in `qonnx.custom_op.general`.
     6. Integer operators such as QLinearConv are float operators between quantizers.
 
+    A symbolic first axis must be a batch, whose rows no node mixes.
     `input_shapes` sets the shapes of inputs, by name, that have symbolic axes besides the batch.
     A model that cannot be brought into this form raises InputError.
     """
@@ -56,8 +64,11 @@ class ImportModel(Transformation):
         _graph.remove_unused_tensors(graph)
         checks.check_initializers(graph)
 
-        batch = fix_input_shapes(graph, self._input_shapes)
-        walk = _rewrite_nodes(model)
+        batch, open_inputs = fix_input_shapes(graph, self._input_shapes)
+        if open_inputs and batch == 1:
+            walk = _rewrite_for_open_batch(model, open_inputs)
+        else:
+            walk = _rewrite_nodes(model)
         if batch > 1:
             shrink_batch(walk, batch)
             walk = _rewrite_nodes(model)
@@ -79,6 +90,33 @@ def _name_nodes(graph: GraphProto) -> None:
         if not node.name or node.name in seen:
             node.name = names.fresh(node.name or f"{node.op_type}_{position}")
         seen.add(node.name)
+
+
+def _rewrite_for_open_batch(model: ModelWrapper, inputs: list[str]) -> TypeWalk:
+    """As `_rewrite_nodes`, if the symbolic first axis of these inputs is a batch."""
+    many = _walk_with_rows(model, inputs, USUAL_ROWS)
+    if many and keep_batch_in_squeezes(model, many):
+        many = _walk_with_rows(model, inputs, USUAL_ROWS)
+    source = model if many else ModelWrapper(model.model, make_deepcopy=True)
+    one = _rewrite_nodes(model)
+    # A model that takes no other size, as behind a Reshape to [1, -1], has no rows to mix.
+    if many := many or _walk_with_rows(source, inputs, other_row_counts(one)):
+        check_rows_stay_apart(one, many, inputs)
+    return one
+
+
+def _walk_with_rows(
+    model: ModelWrapper, inputs: list[str], counts: Iterable[int]
+) -> TypeWalk | None:
+    """Of a copy, with the first of these counts of rows that the model takes."""
+    for rows in counts:
+        wider = ModelWrapper(model.model, make_deepcopy=True)
+        for port in wider.graph.input:
+            if port.name in inputs:
+                port.type.tensor_type.shape.dim[0].dim_value = rows
+        with suppress(InputError, AssertionError):  # The latter is how FINN's operators refuse.
+            return _rewrite_nodes(wider)
+    return None
 
 
 def _rewrite_nodes(model: ModelWrapper) -> TypeWalk:

@@ -130,8 +130,8 @@ def _clip(step: Step) -> str:
 
 
 def _cast(step: Step) -> str:
-    if step.declared.dtype.name in ("int4", "uint4"):
-        raise Untranslatable("NumPy has no integers of 4 bits")
+    if step.declared.dtype.name in ("int2", "int4", "uint2", "uint4"):
+        raise Untranslatable("NumPy has no integers of fewer than 8 bits")
     return cast(str(step.x), step.x.dtype, step.dtype)
 
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from finnlike.backend._host_code._values import Array, Step, Untranslatable, cast
+from finnlike.backend._host_code._values import Array, Step, Untranslatable, cast, plain
+from finnlike.core._layouts import channel_axis
+from finnlike.core._precision import stated_precision
 from finnlike.core._quantizer_op import level_bounds
 from finnlike.core._rounding import rounding_mode
 from finnlike.core.datatype import DataType
@@ -53,10 +55,14 @@ class _Formula:
         signed, narrow = (bool(self._step.settings.get(*s)) for s in (("signed", 1), ("narrow", 0)))
         return self.call("np.clip({}, {}, {})", *level_bounds(bits.astype(int), signed, narrow))
 
-    def widened(self) -> "_Formula":
-        self._code = cast(self._enclosed(), self._dtype, _DOUBLE)
-        self._dtype, self._bare = _DOUBLE, True
+    def as_type(self, dtype: np.dtype[Any]) -> "_Formula":
+        if dtype != self._dtype:
+            self._code = cast(self._enclosed(), self._dtype, dtype)
+            self._dtype, self._bare = dtype, True
         return self
+
+    def widened(self, at_least: np.dtype[Any] = _DOUBLE) -> "_Formula":
+        return self.as_type(np.result_type(self._dtype, at_least))
 
     def result(self) -> str:
         step = self._step
@@ -119,7 +125,7 @@ def _float_quant(step: Step) -> str:
 
 def _multi_threshold(step: Step) -> str:
     rows, rank = np.sort(step.parameter(1)), len(step.x.shape)
-    axis = rank if step.settings.get("data_layout", "NCHW").endswith("C") else min(2, rank)
+    axis = channel_axis(step.settings.get("data_layout", ""), rank) + 1
     table = step.literal(rows) if rows.size > 1 else f"np.full((1, 1), {step.literal(rows)})"
     code = f"ops.count_thresholds({step.x}, {table}, {axis}).astype(np.float32)"
     for operator, name, neutral in (("*", "out_scale", 1), ("+", "out_bias", 0)):
@@ -135,9 +141,12 @@ def _scale_and_zero(step: Step) -> list[Array]:
 
 def _quantize_linear(step: Step) -> str:
     scale, zero = _scale_and_zero(step)
-    if scale.dtype != _FLOAT or step.x.dtype != _FLOAT or step.dtype.kind not in "iu":
-        raise Untranslatable("it does not go from float32 to integers")
-    formula = _Formula(step).then("/", scale).call("np.rint({})").then("+", zero)
+    if step.dtype.kind not in "iu":
+        raise Untranslatable("it does not go to integers")
+    formula = _Formula(step)
+    if (precision := stated_precision(step.settings)) is not None:
+        formula.as_type(plain(precision))
+    formula.then("/", scale).widened(_FLOAT).call("np.rint({})").then("+", zero)
     levels: DataType = DataType[step.declared.dtype.name.upper()]
     return formula.call(
         "np.clip({}, {}, {})", np.array(levels.min()), np.array(levels.max())

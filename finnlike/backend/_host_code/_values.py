@@ -16,7 +16,7 @@ from finnlike.core._tensor_types import TensorType
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
-_STAND_INS = {"int4": np.int8, "uint4": np.uint8}
+_STAND_INS = {"int2": np.int8, "int4": np.int8, "uint2": np.uint8, "uint4": np.uint8}
 
 
 class Untranslatable(Exception):

@@ -5,6 +5,7 @@ every tensor it must be the outermost factor of one axis, which each rule below 
 node's outputs. A rule returns None if the node may mix frames or treat them differently.
 """
 
+import copy
 import math
 from collections.abc import Callable
 
@@ -70,6 +71,13 @@ def shrink_batch(walk: TypeWalk, batch: int) -> None:
             raise refusal(f"output {port.name!r} does not begin with that axis")
     for port in graph.input:
         port.type.tensor_type.shape.dim[0].dim_value = 1
+
+
+def batch_axis_after(
+    node: NodeProto, walk: TypeWalk, batch: int, axes: dict[str, int]
+) -> int | None:
+    """The rule's answer for one node, which stays as it is."""
+    return _follow(_Site(copy.deepcopy(node), walk, batch, axes))
 
 
 def _follow(site: _Site) -> int | None:
@@ -152,7 +160,7 @@ def _gemm(site: _Site, axis: int) -> int | None:
 
 def _along_axis(site: _Site, axis: int) -> int | None:
     own = site.own_axis(families.DEFAULT_AXIS[site.node.op_type])
-    if site.node.op_type == "LayerNormalization":
+    if site.node.op_type in ("LayerNormalization", "RMSNormalization"):
         return _broadcast(site) if axis < own else None
     return _past(site, axis, [own])
 

@@ -7,12 +7,14 @@ from finnlike.core import _op_families as families
 from finnlike.core._array_op import ArrayOp
 from finnlike.core._graph import subgraphs
 from finnlike.core._kernels import KERNEL_ERRORS
+from finnlike.core._known_attributes import check_attribute_names, check_attributes
 from finnlike.core._limits import check_node_count, check_shape
 from finnlike.core._model_file import stored_tensors
 from finnlike.core._nodes import attributes, describe
+from finnlike.core._precision import stated_precision
 from finnlike.core._quantizer_op import QuantizerOp
-from finnlike.core._tensor_types import schema_of
 from finnlike.core.modelwrapper import ModelWrapper
+from finnlike.core.registry import getCustomOp, is_custom_op
 from finnlike.errors import InputError
 from finnlike.transformation._type_walk import TypeWalk
 
@@ -73,9 +75,11 @@ def check_initializers(graph: GraphProto) -> None:
 
 
 def check_operator(node: NodeProto, opset: int) -> None:
+    check_attributes(node, opset)
     if node.domain:
+        if is_custom_op(node) and isinstance(op := getCustomOp(node), ArrayOp):
+            check_attribute_names(node, op.get_nodeattr_types())
         return
-    schema_of(node, opset)
     if node.op_type in families.RANDOM:
         raise InputError(f"{describe(node)} is random; export the model in evaluation mode")
     if node.op_type == "BatchNormalization" and (
@@ -93,6 +97,7 @@ def check_parameters(walk: TypeWalk) -> None:
                 raise InputError(f"the output of {describe(node)} is empty; check the input shapes")
         if node.op_type in ("QuantizeLinear", "DequantizeLinear") and not node.domain:
             _check_quantizer(node, node.input[1:2], walk)
+            _check_precision(node, walk)
         elif node.domain and isinstance(op := model.get_customop_wrapper(node), ArrayOp):
             if faults := op.verify_node():
                 raise InputError(faults[0])
@@ -122,6 +127,22 @@ def _check_quantizer(node: NodeProto, scales: list[str], walk: TypeWalk) -> None
                 f"{describe(node)}: {rule}, but {name!r} holds {value[wrong].flat[0]}; "
                 "check the training or calibration, and export the model again"
             )
+
+
+def _check_precision(node: NodeProto, walk: TypeWalk) -> None:
+    try:
+        precision = stated_precision(attributes(node))
+    except ValueError as error:
+        raise InputError(f"{describe(node)}: {error}") from None
+    if precision is None or (scale := walk.values.get(node.input[1])) is None:
+        return
+    with np.errstate(over="ignore"):
+        rounded = scale.astype(precision).astype(np.float64)
+    if (lost := np.isinf(rounded) | (rounded == 0)).any():
+        raise InputError(
+            f"{describe(node)} divides in {precision}, which cannot hold its scale "
+            f"{scale[lost].flat[0]}; export the model with a wider precision"
+        )
 
 
 def check_annotations(model: ModelWrapper) -> None:

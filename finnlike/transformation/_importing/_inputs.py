@@ -10,8 +10,13 @@ from finnlike.errors import InputError
 _NOT_NUMBERS = (TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128)
 
 
-def fix_input_shapes(graph: GraphProto, given: Mapping[str, Sequence[int]]) -> int:
-    """Returns the size of the batch axis: the first of every input that has two or more."""
+def fix_input_shapes(
+    graph: GraphProto, given: Mapping[str, Sequence[int]]
+) -> tuple[int, list[str]]:
+    """Returns the size of the batch axis, and the inputs that leave it open.
+
+    The batch axis is the first of every input that has two or more.
+    """
     names = [port.name for port in graph.input]
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"the model has no input {unknown[0]!r}; its inputs are {names}")
@@ -27,7 +32,7 @@ def fix_input_shapes(graph: GraphProto, given: Mapping[str, Sequence[int]]) -> i
         shape = [size or batch for size in shapes[port.name]]
         check_shape(shape, f"input {port.name!r}")
         port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, shape))
-    return batch
+    return batch, [name for name, shape in shapes.items() if shape[:1] == [0]]
 
 
 def _shape(port: ValueInfoProto, given: Sequence[int] | None) -> list[int]:

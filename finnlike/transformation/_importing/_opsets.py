@@ -8,7 +8,7 @@ from onnx import NodeProto, TensorProto, defs, helper
 
 from finnlike.core import _op_families as families
 from finnlike.core._domains import QONNX_DOMAIN, canonical_domain, domain_of
-from finnlike.core._nodes import attributes, describe
+from finnlike.core._nodes import attributes, describe, evaluate_node
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 from finnlike.transformation._importing._rewriter import Rewriter, take_attribute
@@ -16,8 +16,11 @@ from finnlike.transformation._importing._rewriter import Rewriter, take_attribut
 OLDEST_OPSET = 7
 TARGET_OPSET = 13
 
-# onnxruntime writes quantizers of these types in its own domain; ONNX has them from opset 21 on.
-_LATE_TYPES = (TensorProto.INT4, TensorProto.UINT4, TensorProto.INT16, TensorProto.UINT16)
+# onnxruntime writes quantizers of these types in its own domain; ONNX has them all by opset 21.
+_LATE_TYPES = (
+    *(TensorProto.INT4, TensorProto.UINT4, TensorProto.INT16, TensorProto.UINT16),
+    TensorProto.FLOAT16,
+)
 _OPSET_OF_LATE_TYPES = 21
 
 
@@ -59,7 +62,10 @@ def upgrade(node: NodeProto, rewriter: Rewriter, source_opset: int) -> bool:
     if node.domain:
         return False
     if node.op_type in families.SOFTMAX_LIKE and source_opset < 13:
-        return _softmax(node, rewriter)
+        return softmax_of_merged_axes(node, rewriter)
+    if _is_bygone_resize(node, rewriter, source_opset):
+        _resize_by_gathering(node, rewriter, source_opset)
+        return True
     for changed_in, change in _CHANGES.get(node.op_type, ()):
         if source_opset < changed_in <= rewriter.walk.opset:
             change(node, rewriter)
@@ -69,8 +75,8 @@ def upgrade(node: NodeProto, rewriter: Rewriter, source_opset: int) -> bool:
 _Change = Callable[[NodeProto, Rewriter], None]
 
 
-def _softmax(node: NodeProto, rewriter: Rewriter) -> bool:
-    """It used to work on all axes from `axis` on, taken together."""
+def softmax_of_merged_axes(node: NodeProto, rewriter: Rewriter) -> bool:
+    """Before opset 13, it worked on all axes from `axis` on. Returns as `upgrade` does."""
     shape = rewriter.shape(node.input[0])
     axis = take_attribute(node, "axis", 1)
     if not -len(shape) <= axis < len(shape):
@@ -126,8 +132,6 @@ def _first_resize(node: NodeProto, rewriter: Rewriter) -> None:
     node.attribute.append(helper.make_attribute("coordinate_transformation_mode", "asymmetric"))
     if attributes(node).get("mode", "nearest") == "nearest":
         shrinks = (scales < 1).any()
-        if shrinks and (scales > 1).any():
-            _no_upgrade(node, rewriter)
         node.attribute.append(helper.make_attribute("nearest_mode", "ceil" if shrinks else "floor"))
 
 
@@ -138,6 +142,31 @@ def _resize(node: NodeProto, rewriter: Rewriter) -> None:
     for position, name in enumerate(node.input):
         if name and rewriter.shape(name) == (0,):
             node.input[position] = ""
+
+
+def _is_bygone_resize(node: NodeProto, rewriter: Rewriter, source_opset: int) -> bool:
+    """Whether it picks the nearest elements in a way that opset 13 cannot state."""
+    stated = attributes(node)
+    if node.op_type != "Resize" or source_opset >= 13 or stated.get("mode", "nearest") != "nearest":
+        return False
+    if source_opset > 10:
+        return stated.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn"
+    scales = rewriter.value(node, node.input[1])
+    return bool((scales < 1).any() and (scales > 1).any())
+
+
+def _resize_by_gathering(node: NodeProto, rewriter: Rewriter, source_opset: int) -> None:
+    x, shape = node.input[0], rewriter.shape(node.input[0])
+    parameters = [rewriter.value(node, name) if name else None for name in node.input[1:]]
+    rewriter.walk.infer(node, source_opset)  # Refuses a result that is too large to compute.
+    positions = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    (picked,) = evaluate_node(node, [positions, *parameters], source_opset)
+    for axis, coordinates in enumerate(np.unravel_index(picked, shape)):
+        indices = np.moveaxis(coordinates, axis, -1)[(0,) * (len(shape) - 1)]
+        if not np.array_equal(indices, range(shape[axis])):
+            constant = rewriter.constant(node, "indices", indices, np.int64)
+            x = rewriter.add(node, "Gather", [x, constant], axis=axis)
+    rewriter.add(node, "Identity", [x], output=node.output[0])
 
 
 def _scatter(node: NodeProto, rewriter: Rewriter) -> None:

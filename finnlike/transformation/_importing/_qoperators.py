@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto
+from onnx import NodeProto, TensorProto, helper
 
 from finnlike.core._nodes import attributes, describe
 from finnlike.core._numpy_kernels import Array
+from finnlike.core._tensor_types import type_of
 from finnlike.errors import InputError
+from finnlike.transformation._importing._opsets import softmax_of_merged_axes
 from finnlike.transformation._importing._rewriter import Rewriter
 
 
@@ -83,12 +85,19 @@ class _Expansion:
         self._quantize(y, ys, yz, like=x)
 
     def softmax(self, x: str, xs: str, xz: str, ys: str, yz: str = "") -> None:
-        last = len(self._rewriter.shape(x)) - 1
-        if self._stated.pop("opset", 13) < 13 and self._stated.get("axis", -1) not in (-1, last):
-            raise InputError(
-                f"{describe(self._node)} spans several axes; quantize a model of opset 13 or later"
-            )
-        self.unary(x, xs, xz, ys, yz)
+        rewriter, axis = self._rewriter, self._stated.get("axis", -1)
+        operand = self._dequantized(x, xs, xz)
+        result = rewriter.walk.names.fresh(f"{self._node.name}_out")
+        plain = helper.make_node("Softmax", [operand], [result], self._node.name, axis=axis)
+        if self._stated.get("opset", 13) >= 13 or not softmax_of_merged_axes(plain, rewriter):
+            rewriter.emit(plain)
+        self._quantize(result, ys, yz, like=x)
+
+    def where(
+        self, chosen: str, a: str, as_: str, az: str, b: str, bs: str, bz: str, ys: str, yz: str
+    ) -> None:
+        operands = [chosen, self._dequantized(a, as_, az), self._dequantized(b, bs, bz)]
+        self._quantize(self._float_op("Where", operands), ys, yz, like=a)
 
     def concat(self, ys: str, yz: str, *parts: str) -> None:
         triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
@@ -131,7 +140,8 @@ class _Expansion:
     ) -> tuple[list[str], dict[str, int]]:
         """A scale and a zero point of the same shape, and the axis if they are vectors."""
         scales, zeros = np.broadcast_arrays(
-            self._value(scale) if scale else np.ones((), np.float32),
+            # The products are exact in integers, whatever type the scales have.
+            self._value(scale).astype(np.float32) if scale else np.ones((), np.float32),
             self._value(zero) if zero else np.zeros((), self._rewriter.dtype(like)),
         )
         if scales.ndim > (axis is not None):
@@ -141,7 +151,7 @@ class _Expansion:
             )
         names = [
             name
-            if name and self._rewriter.shape(name) == value.shape
+            if name and self._rewriter.walk.type_of(name) == type_of(value)
             else self._rewriter.constant(self._node, role, value)
             for name, role, value in ((scale, "scale", scales), (zero, "zero_point", zeros))
         ]
@@ -164,6 +174,7 @@ _EXPANSIONS: dict[tuple[str, str], Callable[..., None]] = {
     ("com.microsoft", "QLinearMul"): _Expansion.binary,
     ("com.microsoft", "QLinearSigmoid"): _Expansion.unary,
     ("com.microsoft", "QLinearSoftmax"): _Expansion.softmax,
+    ("com.microsoft", "QLinearWhere"): _Expansion.where,
 }
 
 

@@ -11,6 +11,7 @@ from finnlike.core._graph import Names, keep_only
 from finnlike.core._nodes import attributes, describe
 from finnlike.core._numpy_kernels import Array
 from finnlike.errors import InputError
+from finnlike.transformation._importing._readings import state_readings
 from finnlike.transformation._type_walk import TypeWalk
 
 
@@ -23,6 +24,7 @@ class Rewriter:
 
     def emit(self, node: NodeProto) -> None:
         """Append the node to the graph. If it is constant, `walk.drop_folded` removes it later."""
+        state_readings(node, self.walk)
         nodes = self.walk.model.graph.node
         nodes.append(node)
         self.walk.visit(nodes[-1])

@@ -1,14 +1,14 @@
 """Gives a node the one spelling, of several with the same meaning, that the compiler reads."""
 
 import numpy as np
-from onnx import NodeProto, helper
+from onnx import NodeProto, TensorProto, helper
 
 from finnlike.core import _op_families as families
 from finnlike.core._domains import QONNX_DOMAIN
 from finnlike.core._nodes import attributes, describe
-from finnlike.core._windows import Windows
+from finnlike.core._precision import OPSET_OF_PRECISION
 from finnlike.errors import InputError
-from finnlike.transformation._importing._rewriter import Rewriter, take_attribute
+from finnlike.transformation._importing._rewriter import Rewriter
 
 _GEMM_OF_ANY_RANK = 29
 _ONE_FLOAT_TYPE = (families.BROADCASTING - {"Pow"}) | {
@@ -24,6 +24,8 @@ def respell(node: NodeProto, rewriter: Rewriter, used: set[str]) -> None:
         _make_identity(node)
     elif node.domain == "com.microsoft" and node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         node.domain = ""
+        if node.op_type == "QuantizeLinear" and rewriter.walk.opset >= OPSET_OF_PRECISION:
+            node.attribute.append(helper.make_attribute("precision", TensorProto.FLOAT))
     if node.domain:
         return
 
@@ -40,8 +42,10 @@ def respell(node: NodeProto, rewriter: Rewriter, used: set[str]) -> None:
             _make_identity(node)
     if node.op_type in _ONE_FLOAT_TYPE:
         _match_float_constants(node, rewriter)
-    if node.op_type in ("AveragePool", "Conv", "MaxPool"):
-        _state_dilated_padding(node, rewriter)
+    if node.op_type == "CastLike":
+        target = rewriter.walk.type_of(node.input.pop()).element_type
+        node.op_type = "Cast"
+        node.attribute.append(helper.make_attribute("to", target))
 
 
 def expand_gemm(node: NodeProto, rewriter: Rewriter) -> bool:
@@ -67,17 +71,6 @@ def expand_gemm(node: NodeProto, rewriter: Rewriter) -> bool:
     terms += [times(name, "beta") for name in bias if stated.get("beta", 1)]
     rewriter.add(node, "Add" if len(terms) > 1 else "Identity", terms, output=node.output[0])
     return True
-
-
-def _state_dilated_padding(node: NodeProto, rewriter: Rewriter) -> None:
-    """onnxruntime leaves dilations out of `auto_pad`, against the specification."""
-    stated = attributes(node)
-    if stated.get("auto_pad", "").startswith("SAME") and max(stated.get("dilations", [1])) > 1:
-        kernel = stated.get("kernel_shape") or rewriter.shape(node.input[1])[2:]
-        pads = Windows.of_conv(stated, rewriter.shape(node.input[0])[2:], kernel).pads
-        for name in ("auto_pad", "ceil_mode", "pads"):
-            take_attribute(node, name)
-        node.attribute.append(helper.make_attribute("pads", pads))
 
 
 def _make_identity(node: NodeProto) -> None:

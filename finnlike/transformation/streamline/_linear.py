@@ -324,7 +324,6 @@ def translate_conv_transpose(source: Source, node: NodeProto) -> None:
     image, result = (source.shape(name)[2:] for name in (node.input[0], node.output[0]))
     spread, groups = Geometry.of(node, image, weights.shape[2:], image), setting(node, "group", 1)
     result = two_axes(result, 1)
-    crop = _transposed_crop(node, spread, result)
     by_group = weights.reshape(groups, -1, weights.shape[1], *spread.size).swapaxes(1, 2)
     kernel = by_group.reshape(-1, *by_group.shape[2:])
     size, windows, before, skip = [], [], [], []
@@ -335,7 +334,7 @@ def translate_conv_transpose(source: Source, node: NodeProto) -> None:
         dense = np.zeros((*kernel.shape[:2], *kernel.shape[3:], taps * stride))
         dense[..., : spread.size[axis] * dilation : dilation] = np.moveaxis(kernel, 2, -1)
         kernel = np.flip(dense.reshape(*dense.shape[:-1], taps, stride), -2)
-        first, offset = divmod(crop[axis], stride)
+        first, offset = divmod(spread.before[axis], stride)
         size.append(taps)
         windows.append(-(-(offset + result[axis]) // stride))
         before.append(taps - 1 - first)
@@ -353,15 +352,3 @@ def translate_conv_transpose(source: Source, node: NodeProto) -> None:
         return whole[:, :, skip[0] : skip[0] + result[0], skip[1] : skip[1] + result[1]]
 
     _finish(source, node, y.moved(interleave))
-
-
-def _transposed_crop(node: NodeProto, spread: Geometry, result: tuple[int, ...]) -> list[int]:
-    """How many rows and columns of the full result come before the output's first."""
-    automatic = setting(node, "auto_pad", "NOTSET")
-    if setting(node, "output_shape") is None and not automatic.startswith("SAME"):
-        return list(spread.before)
-    extra = two_axes(setting(node, "output_padding", []), 0)
-    full = (np.array(spread.image) - 1) * spread.stride + extra + 1
-    total = np.maximum(full + (np.array(spread.size) - 1) * spread.dilation - result, 0)
-    crop: list[int] = (total // 2 if automatic == "SAME_UPPER" else total - total // 2).tolist()
-    return crop

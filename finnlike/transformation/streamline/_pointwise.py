@@ -44,6 +44,11 @@ def _elu(x: Expression, alpha: float) -> Expression:
     return MAXIMUM(x, 0) + _EXPM1(MINIMUM(x, 0)) * alpha
 
 
+def _celu(a: _Attributes, x: Expression) -> Expression:
+    alpha: float = a.get("alpha", 1.0)
+    return MAXIMUM(x, 0) + _EXPM1(MINIMUM(x, 0) / alpha) * alpha
+
+
 def _leaky(x: Expression, slope: Expression | float) -> Expression:
     return MAXIMUM(x, 0) + MINIMUM(x, 0) * slope
 
@@ -81,7 +86,7 @@ _MEANINGS: dict[str, Callable[..., Expression]] = {
     "Atan": lambda _, x: Function(np.arctan)(x),
     "Cast": _cast,
     "Ceil": lambda _, x: rounder("CEIL")(x),
-    "Celu": lambda a, x: _elu(x / a.get("alpha", 1.0), 1.0) * a.get("alpha", 1.0),
+    "Celu": _celu,
     "Clip": _clip,
     "Cos": lambda _, x: SIN(x + math.pi / 2),
     "Div": lambda _, x, y: x / y,

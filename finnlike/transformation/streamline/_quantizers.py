@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from finnlike.core._layouts import channel_axis
 from finnlike.core._nodes import attributes
+from finnlike.core._precision import divide_in, stated_precision
 from finnlike.core._rounding import round_as, rounding_mode
 from finnlike.transformation.streamline._expression import (
     NOT_NEGATIVE,
@@ -23,6 +25,8 @@ from finnlike.transformation.streamline._pointwise import along_axis
 from finnlike.transformation.streamline._values import Shape, Unmappable
 
 _LEVELS: dict[int, tuple[int, int]] = {
+    TensorProto.UINT2: (0, 3),
+    TensorProto.INT2: (-2, 1),
     TensorProto.UINT4: (0, 15),
     TensorProto.INT4: (-8, 7),
     TensorProto.UINT8: (0, 255),
@@ -117,8 +121,8 @@ def _float_quant(use: Use) -> Quantizer:
 
 def _multi_threshold(use: Use) -> Quantizer:
     rows = np.sort(use.parameters[0])
-    channel_last = use.setting("data_layout", "NCHW").endswith("C")
-    row = np.arange(len(rows)).reshape(-1, *[1] * (0 if channel_last else len(use.shape) - 2))
+    axis = channel_axis(use.setting("data_layout", ""), len(use.shape))
+    row = np.arange(len(rows)).reshape(-1, *[1] * (len(use.shape) - 1 - axis))
 
     def count(x: Reals, row: Reals) -> Any:
         number, passed = row.astype(np.intp), np.zeros(np.broadcast(x, row).shape, np.intp)
@@ -134,14 +138,26 @@ def _multi_threshold(use: Use) -> Quantizer:
     return Quantizer(code, scale, bias, bipolar=rows.shape[1] == 1 and bool(scale == -2 * bias))
 
 
+def _quotient(use: Use, scale: Reals) -> Expression:
+    """A division in 16 bits is coarse enough to move the steps, so it is followed exactly."""
+    precision = stated_precision(attributes(use.node))
+    if precision is None or precision.itemsize > 2:
+        return X / scale
+
+    def divide(x: Reals, scale: Reals) -> Any:
+        return divide_in(precision, np.asarray(x, np.float32), scale).astype(np.float64)
+
+    return Function(divide)(X, scale)
+
+
 def _quantize_linear(use: Use) -> Quantizer:
     if use.element_type not in _LEVELS:
-        raise Unmappable("only integer types of 4, 8 and 16 bits are supported as its output")
+        raise Unmappable("only integer types of 2, 4, 8 and 16 bits are supported as its output")
     settings = attributes(use.node)
     scale, zero = (along_axis(v, settings, use.shape) for v in (*use.parameters, np.zeros(()))[:2])
     low, high = np.clip(np.array(_LEVELS[use.element_type]), *use.limits)
     # Unlike Quant, it rounds before it adds the zero point, which matters at halves.
-    code = rounder("HALF_EVEN")(clip(X / scale, low - zero, high - zero))
+    code = rounder("HALF_EVEN")(clip(_quotient(use, scale), low - zero, high - zero))
     if high - low > 255:
         return Quantizer(code, np.ones(()), zero)
     return Quantizer(code + zero, np.ones(()), np.zeros(()))

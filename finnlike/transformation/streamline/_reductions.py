@@ -145,7 +145,9 @@ def translate_quant_avg_pool(source: Source, node: NodeProto) -> None:
     sums = sums.moved(lambda array: array.transpose(CHANNELS_LAST)) if last else sums
     largest = ((1 << setting(node, "ibits")) - 1) * math.prod(size)
     shift = max(0, largest.bit_length() - setting(node, "obits"))
-    shifting = Quantizer(rounder("FLOOR")(X / 2**shift), np.ones(()), np.zeros(()))
+    # The sum is rounded first. Before a shift, only halves below an even number matter: they rise.
+    code = rounder("FLOOR")((X + 0.5) / 2**shift) if shift else rounder("HALF_EVEN")(X)
+    shifting = Quantizer(code, np.ones(()), np.zeros(()))
     source.record(Quantization((node,), 1, shifting), quantized(source.fabric, sums, shifting))
 
 

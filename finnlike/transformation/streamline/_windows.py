@@ -38,15 +38,10 @@ class Geometry:
         if axes > 2:
             raise Unmappable("only one and two spatial axes are supported")
         stride, dilation = (setting(node, key, [1] * axes) for key in ("strides", "dilations"))
-        pads, automatic = setting(node, "pads", [0] * 2 * axes), setting(node, "auto_pad", "NOTSET")
-        before, after = np.array(pads[:axes]), np.array(pads[axes:])
-        if automatic.startswith("SAME"):
-            span = (np.array(windows) - 1) * stride + (np.array(size) - 1) * dilation + 1
-            total = np.maximum(span - image, 0)
-            before = total // 2 if automatic == "SAME_UPPER" else total - total // 2
-            after = total - before
+        pads = setting(node, "pads", [0] * 2 * axes)  # Import leaves no `auto_pad`.
         counts = [two_axes(each, 1) for each in (image, size, windows, stride, dilation)]
-        return Geometry(*counts, *(two_axes(each.tolist(), 0) for each in (before, after)))
+        margins = [two_axes(each, 0) for each in (pads[:axes], pads[axes:])]
+        return Geometry(*counts, *margins)
 
     def taps(self, axis: int) -> np.typing.NDArray[np.int64]:
         """The coordinate of each tap of each window along an axis."""

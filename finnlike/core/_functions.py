@@ -6,6 +6,7 @@ from onnx import FunctionProto, ModelProto, NodeProto, helper
 
 from finnlike.core._domains import canonical_domain, domain_of
 from finnlike.core._graph import Names, keep_only, tensor_names
+from finnlike.core._known_attributes import check_attribute_names
 from finnlike.core._limits import check_node_count
 from finnlike.core._nodes import describe
 from finnlike.core._tensor_types import schema_of
@@ -13,6 +14,8 @@ from finnlike.core.registry import is_custom_op
 from finnlike.errors import InputError
 
 _Key = tuple[str, str, str]
+# Their versions differ in more than their inputs and attributes show.
+_CHANGED_IN_MEANING = ("GroupNormalization", "RoiAlign")
 
 
 def inline_functions(model: ModelProto) -> None:
@@ -36,15 +39,44 @@ def inline_functions(model: ModelProto) -> None:
         check_node_count(seen := seen + 1)
         node, callers = pending.pop()
         key = (node.domain, node.op_type, node.overload)
-        if key not in functions or is_custom_op(node):
+        if key not in functions:
+            model.graph.node.append(node)
+        elif is_custom_op(node):
+            stated = {attribute.name for attribute in node.attribute}
+            node.attribute.extend(a for a in functions[key].attribute_proto if a.name not in stated)
             model.graph.node.append(node)
         elif key in callers:
             raise InputError(f"{describe(node)} calls itself; unroll the recursion when exporting")
         else:
+            _check_call(node, functions[key])
             _check_opset(node, functions[key], versions.get("", 0))
             body = list(_body(node, functions[key], names))
             pending += [(inner, (*callers, key)) for inner in reversed(body)]
     del model.functions[:]
+
+
+def _check_call(call: NodeProto, function: FunctionProto) -> None:
+    check_attribute_names(call, [*function.attribute, *(a.name for a in function.attribute_proto)])
+    if any(call.input[len(function.input) :]) or any(call.output[len(function.output) :]):
+        raise InputError(
+            f"{describe(call)} has more inputs or outputs than its function; export the model again"
+        )
+
+
+def _means_the_same(node: NodeProto, opset: int, other_opset: int) -> bool:
+    """Most versions of an operator only add element types, inputs or attributes."""
+    old, new = (schema_of(node, version) for version in sorted((opset, other_opset)))
+    if old.since_version == new.since_version:
+        return True
+    inputs = [each.name for each in old.inputs]
+    return (
+        node.op_type not in _CHANGED_IN_MEANING
+        and inputs == [each.name for each in new.inputs[: len(inputs)]]
+        and all(
+            name in new.attributes and new.attributes[name].default_value == formal.default_value
+            for name, formal in old.attributes.items()
+        )
+    )
 
 
 def _check_opset(call: NodeProto, function: FunctionProto, opset: int) -> None:
@@ -52,7 +84,7 @@ def _check_opset(call: NodeProto, function: FunctionProto, opset: int) -> None:
     if not own or own[0] == opset:
         return
     for node in (node for node in function.node if not domain_of(node)):
-        if schema_of(node, own[0]).since_version != schema_of(node, opset).since_version:
+        if not _means_the_same(node, own[0], opset):
             raise InputError(
                 f"{describe(call)} is defined with the {node.op_type} of opset {own[0]}, but the "
                 f"model uses opset {opset}; export it with a single opset"

@@ -1,0 +1,92 @@
+"""The types that a standard node's outputs have when it runs.
+
+ONNX's shape inference gives most of them. Where it gives none, or is known to differ from
+execution, the node runs on zeros.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from finnlike.core import _op_families as families
+from finnlike.core._kernels import KERNEL_ERRORS
+from finnlike.core._limits import check_shape
+from finnlike.core._nodes import attributes, describe, evaluate_node
+from finnlike.core._numpy_kernels import Array
+from finnlike.core._padding import pads_implicitly, with_explicit_pads
+from finnlike.core._tensor_types import TensorType, infer_standard, schema_of, type_of
+from finnlike.errors import InputError
+from finnlike.transformation._operand_checks import check_operands
+
+_Types = Mapping[str, TensorType]
+
+# The values of their first input have no say in their outputs' shapes.
+_SHAPED_BY_PARAMETERS = frozenset().union(
+    *(families.POINTWISE, families.PER_SAMPLE, families.REDUCING, families.SELECTING),
+    families.DEFAULT_AXIS,
+    {"MeanVarianceNormalization", "Pad", "Resize", "Upsample"},
+)
+# The first opset that infers the shapes of GreaterOrEqual and LessOrEqual.
+_OPSET_OF_INFERRED_COMPARISONS = 16
+
+
+def executed_types(
+    node: NodeProto, types: _Types, constants: Mapping[str, Array], opset: int
+) -> dict[str, TensorType]:
+    """Outputs whose shapes depend on the data are left out."""
+    if node.op_type in ("GreaterOrEqual", "LessOrEqual"):
+        schema_of(node, opset)
+        opset = max(opset, _OPSET_OF_INFERRED_COMPARISONS)
+    if pads_implicitly(node):
+        node = _explicit(node, types)
+    inferred = infer_standard(node, types, constants, opset)
+    check_operands(node, types, inferred)
+    outputs = [name for name in node.output if name]
+    complete = all(name in inferred for name in outputs)
+    if (complete and not _may_differ(node)) or not _is_measurable(node, constants):
+        return inferred
+
+    for name, tensor in inferred.items():
+        check_shape(tensor.shape, f"the output {name!r} of {describe(node)}")
+    if complete and node.op_type.endswith("Pool"):  # One channel tells it all.
+        x = types[node.input[0]]
+        plane = TensorType((1, 1, *x.shape[2:]), TensorProto.FLOAT)
+        image = _measured(node, {node.input[0]: plane}, {}, opset)[outputs[0]].shape[2:]
+        return {name: each._replace(shape=x.shape[:2] + image) for name, each in inferred.items()}
+    return _measured(node, types, constants, opset)
+
+
+def _explicit(node: NodeProto, types: _Types) -> NodeProto:
+    try:
+        return with_explicit_pads(node, *(types[name].shape for name in node.input if name))
+    except KERNEL_ERRORS as error:
+        raise InputError(
+            f"{describe(node)} has the wrong inputs or attributes ({error}); export the model again"
+        ) from error
+
+
+def _may_differ(node: NodeProto) -> bool:
+    """Inference multiplies sizes in float64, and counts a last window that starts in padding."""
+    return node.op_type in ("Resize", "Upsample") or bool(
+        node.op_type.endswith("Pool") and attributes(node).get("ceil_mode")
+    )
+
+
+def _is_measurable(node: NodeProto, constants: Mapping[str, Array]) -> bool:
+    computed = [position for position, x in enumerate(node.input) if x and x not in constants]
+    if not computed:
+        return node.op_type not in families.RANDOM and "Sequence" not in node.op_type
+    return computed == [0] and node.op_type in _SHAPED_BY_PARAMETERS
+
+
+def _measured(
+    node: NodeProto, types: _Types, constants: Mapping[str, Array], opset: int
+) -> dict[str, TensorType]:
+    def stand_in(name: str) -> Array:
+        return (
+            constants[name] if name in constants else np.zeros(types[name].shape, types[name].dtype)
+        )
+
+    results = evaluate_node(node, [stand_in(name) if name else None for name in node.input], opset)
+    return {name: type_of(y) for name, y in zip(node.output, results, strict=False) if name}
