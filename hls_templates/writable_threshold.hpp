@@ -31,7 +31,7 @@ struct AboveBase {
 };
 
 template <class P>
-struct Search {
+struct WritableSearch {
   using Input = Beat<typename P::IN, P::PE>;
   using Output = Beat<typename P::OUT, P::PE>;
   using Count = Unsigned<P::LEVELS>;
@@ -76,7 +76,7 @@ void writable_threshold(Stream<typename P::IN, P::PE>& in, Stream<typename P::OU
   for (int step = 0; step < P::BEATS; ++step) {
 #pragma HLS pipeline II=1 style=flp
     Beat<typename P::OUT, P::PE> y;
-    Search<P>::lane(in.read(), y, word.value(), 0, memories...);
+    WritableSearch<P>::lane(in.read(), y, word.value(), 0, memories...);
     out.write(y);
     word.advance();
   }
