@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from finnlike.backend._cache import cache_root
 from finnlike.backend._rtl._manifest import TOP
 from finnlike.backend._rtl._project import write_rtl
 from finnlike.backend._synthesis._cells import copy_design, count_cells, run_yosys, tool_version
-from finnlike.backend._tools import cache_root
 from finnlike.core._hardware_op import HardwareOp
 from finnlike.core._resources import Resources
 from tests.hardware.random_ops import side_by_side

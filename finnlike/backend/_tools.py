@@ -1,14 +1,13 @@
-"""Finding and running external tools, and the cache for what they compile."""
+"""Finding and running external tools."""
 
-import hashlib
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from finnlike.backend._cache import cached as cached
 from finnlike.errors import ToolError
 
 _HOW_TO_GET = {
@@ -55,31 +54,3 @@ def run_tool(command: Sequence[str], *, cwd: Path) -> str:
         last_words = "\n".join(done.stdout.splitlines()[-25:])
         raise ToolError(f"{command[0]} failed with status {done.returncode}:\n{last_words}")
     return done.stdout
-
-
-def cache_root() -> Path:
-    if chosen := os.environ.get("FINNLIKE_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "finnlike"
-
-
-def cached(kind: str, key: Iterable[bytes | str], fill: Callable[[Path], None]) -> Path:
-    """A folder that `fill` has filled once for this key. It appears whole or not at all."""
-    digest = hashlib.sha256()
-    for part in key:
-        digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
-    folder = cache_root() / kind / digest.hexdigest()[:32]
-    if folder.is_dir():
-        return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    draft = Path(tempfile.mkdtemp(prefix="draft-", dir=folder.parent))
-    try:
-        fill(draft)
-        try:
-            draft.rename(folder)
-        except OSError:
-            if not folder.is_dir():  # Otherwise another process was faster.
-                raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return folder

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from finnlike.backend._tools import cache_root
+from finnlike.backend._cache import cache_root
 from finnlike.builder._finn._directory import boards_with
 from finnlike.builder._finn._node_files import FOLDING_ATTRIBUTES, NodeFile, parse_node_file
 from finnlike.builder._finn._nodes import Node, numbered

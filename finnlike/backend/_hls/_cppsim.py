@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Lock
 
 import numpy as np
 
+from finnlike.backend._cache import CachedProgram
 from finnlike.backend._hls._cppsim_build import build_simulator
 from finnlike.backend._hls._cppsim_process import SimulatorProcess
 from finnlike.backend._images import ImageMap
@@ -62,7 +64,13 @@ class CppSimulator:
         declared = {name: max(1, int(depth)) for name, depth in _DEPTH.findall(top)}
         self._depths = {name: declared.get(name, _DEFAULT_DEPTH) for name in self._carrier.values()}
         self._images = ImageMap.read(directory)
-        self.program = build_simulator(directory, checked=checked, include_dir=include_dir)
+        self._program = CachedProgram(
+            partial(build_simulator, directory, checked=checked, include_dir=include_dir)
+        )
+
+    @property
+    def program(self) -> Path:
+        return self._program.path()
 
     def run(
         self, inputs: Sequence[IntArray], *, progress: Callable[[int], None] | None = None

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from finnlike.backend._tools import cached, run_tool
+from finnlike.backend._cache import cached
+from finnlike.backend._tools import run_tool
 from finnlike.errors import InputError, ToolError
 
 _PROGRAM = "simulator"

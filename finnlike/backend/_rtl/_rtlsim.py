@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from queue import SimpleQueue
@@ -19,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finnlike.backend import _templates
+from finnlike.backend._cache import CachedProgram
 from finnlike.backend._images import ImageMap
 from finnlike.backend._packing import pack, unpack
 from finnlike.backend._rtl._manifest import Manifest, Stream, read_sources
@@ -69,7 +71,12 @@ class RtlSimulator:
             name: _templates.source("rtl_templates", name)
             for name in ("bench.h", "host_memory.h", "harness.cpp")
         }
-        self.program = build(read_sources(self._directory), Program("bench", own, shared))
+        sources, bench = read_sources(self._directory), Program("bench", own, shared)
+        self._program = CachedProgram(partial(build, sources, bench))
+
+    @property
+    def program(self) -> Path:
+        return self._program.path()
 
     def run(
         self,

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from finnlike.backend._tools import cached, cores, find_tool, run_tool
+from finnlike.backend._cache import cached
+from finnlike.backend._tools import cores, find_tool, run_tool
 
 _VERILATOR_FLAGS = (
     *("--cc", "--prefix", "Vtop", "--Mdir", ".", "--x-assign", "fast"),

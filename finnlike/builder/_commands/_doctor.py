@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import NamedTuple
 
-from finnlike.backend._tools import cache_root, find_tool
+from finnlike.backend._cache import cache_root
+from finnlike.backend._tools import find_tool
 from finnlike.builder._parallel._fingerprint import fingerprint
 from finnlike.errors import ToolError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from finnlike.backend._tools import cached
+from finnlike.backend._cache import cached
 from finnlike.builder import _layout
 from finnlike.builder._accelerator import Accelerator
 from finnlike.builder._console import Advance
