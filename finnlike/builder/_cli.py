@@ -1,12 +1,14 @@
 """The command line's grammar and exit statuses. It imports nothing heavy, so help is instant."""
 
 import argparse
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from finnlike.builder._crash import describe_crash
 from finnlike.core._markup import printable
 from finnlike.errors import FinnlikeError, InputError
 
@@ -46,7 +48,8 @@ _EXAMPLES = """examples:
 
 """
 _STATUSES = """exit status:
-  0 done; 2 input or target refused; 3 verification failed; 4 a tool or output is missing
+  0 done; 1 out of memory, or a fault in finnlike; 2 input or target refused;
+  3 verification failed; 4 a tool or output is missing
 """
 
 
@@ -249,26 +252,31 @@ def _add_scheduler(parser: argparse.ArgumentParser) -> None:
 
 
 def _execute(options: argparse.Namespace) -> int:
-    from finnlike.builder import _commands
-
-    def say(kind: str, text: object) -> None:
-        print(printable(f"{kind}: {text}"), file=sys.stderr)
-
     # So that a terminated build cleans up like an interrupted one.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        from finnlike.builder import _commands
+
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say("warning", message)
+            warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
             getattr(_commands, options.command)(options)
-    except (FinnlikeError, OSError, KeyboardInterrupt) as error:
-        interrupted = isinstance(error, KeyboardInterrupt)
-        say(
-            "error",
-            "\n".join(
-                ["interrupted" if interrupted else str(error), *getattr(error, "__notes__", ())]
-            ),
-        )
-        return 130 if interrupted else getattr(error, "exit_status", InputError.exit_status)
+    except KeyboardInterrupt as error:
+        return _fail(error, "interrupted", 130)
+    except (FinnlikeError, OSError) as error:
+        return _fail(error, str(error), getattr(error, "exit_status", InputError.exit_status))
+    except Exception as error:
+        if os.environ.get("FINNLIKE_TRACEBACK"):
+            raise
+        return _fail(error, describe_crash(error), FinnlikeError.exit_status)
     finally:
         signal.signal(signal.SIGTERM, handler)
     return 0
+
+
+def _fail(error: BaseException, message: str, status: int) -> int:
+    _say("error", "\n".join([message, *getattr(error, "__notes__", ())]))
+    return status
+
+
+def _say(kind: str, text: str) -> None:
+    print(printable(f"{kind}: {text}"), file=sys.stderr)
