@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,8 @@ from finnlike.builder._accelerator import Accelerator
 from finnlike.builder._console import Console
 from finnlike.builder._frames import Frames
 from finnlike.builder._options import Options
-from finnlike.builder._output_folder import check_destination, publish, withdraw
+from finnlike.builder._output_folder import check_destination, publish, replaceable_input, withdraw
+from finnlike.builder._output_manifest import folder_files, read_manifest
 from finnlike.builder._reports import _closing_lines
 from finnlike.builder._route import Route
 from finnlike.builder._same_hardware import SameHardwareRoute
@@ -21,10 +23,13 @@ from finnlike.builder._settings import levels_of
 from finnlike.builder._source_model import Datatypes, Model, Shapes, import_source
 from finnlike.builder._steps import Steps
 from finnlike.builder._to_board._deployment import backend_named, make_outputs, outputs_of
+from finnlike.core._model_file import model_files
 from finnlike.errors import FinnlikeError, InputError, ToolError
 
 if TYPE_CHECKING:
     from finnlike.builder._finn._directory import Directory
+
+_ERROR = "error.txt"
 
 
 def build(
@@ -90,11 +95,14 @@ def run_build(
 ) -> Accelerator:
     route = _route_of(options, directory)
     checks, folder = route.checks, options.folder
-    check_destination(folder)
+    inputs = partial(_input_files, model, options, directory)
+    spared = directory.spared() if directory else ()
+    check_destination(folder, _layout.IN_EVERY_BUILD, inputs(), spared)
+    evidence = _evidence_folder(folder, inputs)
     console = Console(quiet=quiet)
     with console.step("Importing"):
         source = import_source(model, input_datatype, input_shape)
-    with _workspace(folder) as work:
+    with _workspace(folder, evidence, spared) as work:
         route.start(source, work)
         Steps(route, work, console).run(source)
 
@@ -128,17 +136,38 @@ def _route_of(options: Options, directory: "Directory | None") -> Route:
     return DirectoryRoute(directory)
 
 
-@contextmanager
-def _workspace(folder: Path) -> Iterator[Path]:
-    """A place to build in, whose files end up in `folder`, or after an error beside it."""
+def _input_files(model: Model, options: Options, directory: "Directory | None") -> Iterator[Path]:
+    for given in (options.verify_input, options.verify_expected):
+        if isinstance(given, str | os.PathLike):
+            yield Path(given)
+    if options.same_hardware_as:
+        yield from folder_files(options.same_hardware_as)
+    if directory:
+        yield from directory.files()
+    if isinstance(model, str | os.PathLike):
+        yield from model_files(Path(model))
+
+
+def _evidence_folder(folder: Path, inputs: Callable[[], Iterable[Path]]) -> Path:
+    """`<folder>.failed`, unless the build reads from there or that is some build's output."""
     evidence = Path(f"{folder}.failed")
+    written = read_manifest(evidence)
+    if written and (_ERROR not in written or replaceable_input(evidence, inputs())):
+        return _evidence_folder(evidence, inputs)
+    return evidence
+
+
+@contextmanager
+def _workspace(folder: Path, evidence: Path, spared: Collection[str]) -> Iterator[Path]:
+    """A place to build in, whose files end up in `folder`, or after an error in `evidence`."""
     with tempfile.TemporaryDirectory(prefix="finnlike-") as work:
         try:
             yield Path(work)
-            publish(Path(work), folder)
+            publish(Path(work), folder, spared=spared)
         except BaseException as error:
             with suppress(OSError, FinnlikeError):
-                Path(work, "error.txt").write_text(f"{type(error).__name__}: {error}\n")
+                text = f"{type(error).__name__}: {error}\n"
+                Path(work, _ERROR).write_text(text, "utf-8", "backslashreplace")
                 publish(Path(work), evidence)
                 error.add_note(f"What was built so far is in {evidence}")
             raise

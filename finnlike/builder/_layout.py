@@ -11,6 +11,7 @@ DESIGN = f"{MODELS}/design.onnx"
 SUMMARY = "report/summary.json"
 REPORT = "report/index.html"
 SYNTHESIS = "report/synth.json"
+IN_EVERY_BUILD = (DESIGN, SUMMARY, REPORT)
 
 
 def graph(stage: str) -> str:

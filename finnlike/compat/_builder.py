@@ -6,14 +6,16 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import chdir
+from itertools import chain
 from pathlib import Path
 
 from finnlike.builder import _layout
-from finnlike.builder._finn._directory import NOT_REACHED, read_fields
+from finnlike.builder._finn._directory import NOT_REACHED, files_named_in, read_fields
 from finnlike.builder._finn._json_files import require_known
 from finnlike.builder._finn._no_effect import NoEffect
 from finnlike.builder._finn._steps import OLDER_NAMES, OUTPUT_STEPS, VERIFY_STEPS
 from finnlike.builder._output_folder import adding_to, check_destination
+from finnlike.builder._output_manifest import read_manifest
 from finnlike.compat import _steps
 from finnlike.compat._carried import is_converted
 from finnlike.compat._config import (
@@ -27,10 +29,12 @@ from finnlike.compat._config import (
 from finnlike.compat._hardware import Hardware
 from finnlike.compat._operators import PARTITION
 from finnlike.core._markup import printable
+from finnlike.core._model_file import model_files
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import FinnlikeError, InputError, ToolError
 
 _Named = tuple[str, Step]
+_SECONDS = "time_per_step.json"
 
 # Each field that only one step reads.
 _READ_BY = {
@@ -89,10 +93,10 @@ class _Run:
         self._report_unused()
 
     def build(self, model_filename: str | os.PathLike[str]) -> None:
-        check_destination(self._folder)
+        self._check_destination(Path(model_filename))
         board_for(self._cfg)
         model = self._checkpoint() if self._first else ModelWrapper(model_filename)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.resolve().mkdir(parents=True, exist_ok=True)
         for position, (name, step) in list(enumerate(self._steps))[self._first :]:
             is_standard = step is _steps.STANDARD.get(name)
             if self._waiting and not (is_standard and name in _steps.BUILDING):
@@ -114,9 +118,24 @@ class _Run:
         if self._waiting or (not was_built and (has_hardware or self._cfg.verify_steps)):
             self._outputs(model, len(self._steps))
         with adding_to(self._folder) as new:
-            _layout.write_json(new / "time_per_step.json", self._seconds)
+            _layout.write_json(new / _SECONDS, self._seconds)
         if self._lacking:
             raise self._lacking
+
+    def _check_destination(self, model: Path) -> None:
+        saved = [name for name, _ in self._steps[self._first :]]
+        if "step_create_dataflow_partition" in saved:
+            saved += [_steps.PARENT, _steps.CHILD]
+        replaced = {*map(_layout.graph, _layout.STAGES)}
+        replaced.update(map(_layout.graph, saved) if self._cfg.save_intermediate_models else ())
+        spared = [
+            name
+            for name in read_manifest(self._folder).keys() - replaced
+            if name.startswith(f"{_layout.MODELS}/")
+        ]
+        models = () if self._first else model_files(model)
+        inputs = chain(files_named_in(checked(self._cfg), Path()), models)
+        check_destination(self._folder, [_SECONDS], inputs, spared)
 
     def _outputs(self, model: ModelWrapper, end: int) -> ModelWrapper:
         names, started = [name for name, _ in self._steps[:end]], time.monotonic()

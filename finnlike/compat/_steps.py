@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from finnlike.builder import _layout
+from finnlike.builder._finn._directory import files_named_in
 from finnlike.builder._finn._json_files import read_object
 from finnlike.builder._finn._node_files import SPECIALIZE_ATTRIBUTES, NodeFile, read_node_file
 from finnlike.builder._finn._steps import OLDER_NAMES, OUTPUT_STEPS, STEPS, VERIFY_STEPS
-from finnlike.builder._output_folder import adding_to
+from finnlike.builder._output_folder import adding_to, check_destination
 from finnlike.compat import _stages
 from finnlike.compat._building import build_model
 from finnlike.compat._carried import is_converted
@@ -21,7 +22,7 @@ from finnlike.compat._stage_passes import SpecializeLayers, partitioned
 from finnlike.core.modelwrapper import ModelWrapper
 
 BUILDING = STEPS[STEPS.index("step_generate_estimate_reports") :]
-_CHILD = "supported_op_partitions/partition_0"
+PARENT, CHILD = "dataflow_parent", "supported_op_partitions/partition_0"
 
 
 def step_qonnx_to_finn(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWrapper:
@@ -58,9 +59,9 @@ def step_convert_to_hw(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWr
 def step_create_dataflow_partition(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWrapper:
     """Returns the child."""
     model = _aimed(model, cfg).model
-    parent, child = partitioned(model, Path(cfg.output_dir, _layout.graph(_CHILD)).absolute())
+    parent, child = partitioned(model, Path(cfg.output_dir, _layout.graph(CHILD)).absolute())
     if cfg.save_intermediate_models:
-        save_models(cfg, {"dataflow_parent": parent, _CHILD: child})
+        save_models(cfg, {PARENT: parent, CHILD: child})
     return child
 
 
@@ -108,6 +109,7 @@ def build_outputs(
 ) -> None:
     """The outputs of the steps that are `reached`, and the verification of those that `run` now."""
     config = checked(cfg)
+    check_destination(Path(cfg.output_dir), (), files_named_in(config, Path()))
     writes_code = any(step in reached for step in BUILDING[1:])
     checks = config.verify_steps and tuple(
         x for x in config.verify_steps if VERIFY_STEPS[x].step in run

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from finnlike import build, load
-from finnlike.builder._output_folder import publish
+from finnlike.builder._output_folder import adding_to, publish
 from finnlike.errors import InputError
 from tests import small_models
 from tests.builder.oracle import contents
@@ -94,9 +94,8 @@ sys.exit(main(["build", sys.argv[5], "-o", folder, "--target-cycles", "12", "--v
 def test_killed_build_leaves_one_whole_output(
     out, mlp_file, new_contents, event, count, how, survivor
 ):
-    (out / "report/synth.json").write_text("{}")
-    listed = json.loads((out / ".finnlike-files.json").read_text())
-    (out / ".finnlike-files.json").write_text(json.dumps([*listed, "report/synth.json"]))
+    with adding_to(out) as new:
+        (new / "stale.json").write_text("{}")
     before = contents(out)
     words = [sys.executable, "-c", KILLED_BUILD, event, count, int(how), out, mlp_file]
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
@@ -140,9 +139,10 @@ def test_list_of_files_from_elsewhere_deletes_nothing_outside(out, tmp_path):
     (tmp_path / "precious").write_text("mine")
     (out / "link").symlink_to(tmp_path)
     listed = json.loads((out / ".finnlike-files.json").read_text())
-    outside = ["../precious", str(tmp_path / "precious"), "link/precious"]
-    (out / ".finnlike-files.json").write_text(json.dumps(listed + outside))
-    build(small_models.mlp(), out, target_cycles=12, **QUICK)
+    outside = ["../precious", str(tmp_path / "precious"), "link/precious", "..", "."]
+    (out / ".finnlike-files.json").write_text(json.dumps([*listed, *outside]))
+    with pytest.warns(UserWarning, match="an earlier release"):
+        build(small_models.mlp(), out, target_cycles=12, **QUICK)
     assert (tmp_path / "precious").read_text() == "mine"
 
 

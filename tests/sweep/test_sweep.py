@@ -131,7 +131,8 @@ def test_stored_points_serve_neither_another_model_nor_when_cut_short(tmp_path, 
     assert len(built) == 2
     for path in (tmp_path / "points").iterdir():
         path.write_bytes(path.read_bytes()[:40])
-    sweep(small_models.mlp(), tmp_path, target_cycles=12, jobs=1, quiet=True)
+    with pytest.warns(UserWarning, match="points/estimate"):
+        sweep(small_models.mlp(), tmp_path, target_cycles=12, jobs=1, quiet=True)
     assert len(built) == 3
 
 

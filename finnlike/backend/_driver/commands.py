@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import sys
 import zipfile
@@ -11,7 +12,9 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from .description import Description, DriverError, Tensor
+from . import uart, zynq
+from .conversion import CONSTANTS
+from .description import FILE, Description, DriverError, Tensor
 from .driver import Driver
 from .frames import as_frames, numbers, require_equally_many
 
@@ -66,17 +69,31 @@ def _execute(design: Description, options: argparse.Namespace) -> int:
     path = options.outputfile or Path("output.npz" if len(names) > 1 else "output.npy")
     if len(names) > 1 and path.suffix != ".npz":
         raise DriverError(f"the model has the outputs {names}; write them to a .npz file")
+    _check_destination(path, design, options)
     outputs = _outputs(design, options, _load(options.inputfile))
-    with path.open("wb") as file:
-        if path.suffix != ".npz":
-            np.save(file, outputs[0])
-            return 0
+    content = io.BytesIO()  # NumPy cannot save straight into a pipe.
+    if path.suffix != ".npz":
+        np.save(content, outputs[0])
+    else:
         # Not numpy.savez, whose own keywords a tensor may be named like.
-        with zipfile.ZipFile(file, "w") as archive:
+        with zipfile.ZipFile(content, "w") as archive:
             for name, values in zip(names, outputs):
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, values)
+    path.write_bytes(content.getbuffer())
     return 0
+
+
+def _check_destination(path: Path, design: Description, options: argparse.Namespace) -> None:
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise DriverError(f"cannot write {path}: it must be a file in a folder that exists")
+    folder, bitfile = design.folder, Path(options.bitfile or design.folder.parent / zynq.BITFILE)
+    read = [options.inputfile, bitfile, bitfile.with_suffix(".hwh")]
+    # Frames and earlier outputs may lie beside the driver too, so not all there is its own.
+    for pattern in (FILE, uart.FILE, "**/*.py", f"{CONSTANTS}/*", f"{zynq.IMAGES}/*"):
+        read += folder.glob(pattern)
+    if path.is_file() and any(each.exists() and each.samefile(path) for each in read):
+        raise DriverError(f"cannot write {path}: it is an input of this command; name another file")
 
 
 def _measure(design: Description, options: argparse.Namespace) -> int:
@@ -141,5 +158,8 @@ def _load(path: Path) -> Any:
             return loaded
         with loaded:
             return dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile):
+    # NumPy, zipfile and the decompressors each have errors of their own for damaged bytes.
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
         raise DriverError(f"{path} is not a whole .npy or .npz file of numbers") from None

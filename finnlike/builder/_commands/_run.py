@@ -13,7 +13,7 @@ from finnlike.builder._host import edge_types
 from finnlike.builder._layout import as_json
 from finnlike.builder._model_run import run_model
 from finnlike.builder._output_file import check_file_destination, same_file, whole_file
-from finnlike.builder._output_folder import folder_files
+from finnlike.builder._output_manifest import folder_files
 from finnlike.builder._settings import engine_named
 from finnlike.builder._source_model import Shapes, import_source
 from finnlike.core._model_file import model_files

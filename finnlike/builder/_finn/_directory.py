@@ -1,5 +1,6 @@
 """What a build directory asks for: `model.onnx`, `dataflow_build_config.json` and their company."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from finnlike.builder._finn._steps import OUTPUT_STEPS, VERIFY_STEPS, Steps
 from finnlike.builder._frames import Frames
 from finnlike.builder._options import Options, missing_tool
 from finnlike.builder._output_folder import finish_publishing
+from finnlike.builder._output_manifest import read_manifest
 from finnlike.builder._settings import levels_of, suggestion
 from finnlike.builder._to_board._deployment import OUTPUTS, outputs_of
 from finnlike.core._boards import BOARDS, Board, bare_part, find_board
@@ -40,6 +42,14 @@ def read_fields(path: Path) -> dict[str, Any]:
 
 def read_config(path: Path, no_effect: NoEffect) -> Config:
     return parse_config(read_fields(path), str(path / _CONFIG), no_effect)
+
+
+def files_named_in(config: Config, path: Path) -> list[Path]:
+    names = (
+        *(config.folding_config_file, config.specialize_layers_config_file),
+        *(config.verify_input_npy, config.verify_expected_output_npy),
+    )
+    return [path / name for name in names if name]
 
 
 def clock_of(config: Config, path: Path) -> float:
@@ -115,6 +125,19 @@ class Directory:
         else:
             self.folding = self._node_file(folding, FOLDING_ATTRIBUTES)
             self.specialize = self._node_file(specialize, SPECIALIZE_ATTRIBUTES)
+
+    def files(self) -> list[Path]:
+        """Those that the build reads, besides the model."""
+        samples = (self.sample_inputs, self.sample_outputs)
+        given = [Path(each) for each in samples if isinstance(each, str | os.PathLike)]
+        return [self._path / _CONFIG, *given, *files_named_in(self.config, self._path)]
+
+    def spared(self) -> list[str]:
+        """The graphs in the output folder that the build resumes from, or a script has saved."""
+        if not self.prepared:
+            return [*map(_layout.graph, self.resumed)]
+        others = read_manifest(self.options.folder).keys() - map(_layout.graph, _layout.STAGES)
+        return [name for name in others if name.startswith(f"{_layout.MODELS}/")]
 
     def not_made(self) -> list[str]:
         """The outputs that were asked for in vain, each with the reason."""

@@ -1,6 +1,5 @@
 """What a build directory adds to a build: pinned foldings before, and FINN's files after."""
 
-import shutil
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +17,6 @@ from finnlike.builder._finn._samples import Samples
 from finnlike.builder._finn._steps import VERIFY_STEPS
 from finnlike.builder._host import Host
 from finnlike.builder._options import missing_tool
-from finnlike.builder._output_folder import written_files
 from finnlike.builder._reports._estimates import write_estimate_reports
 from finnlike.builder._route import Route
 from finnlike.core._design import Design
@@ -97,20 +95,10 @@ class DirectoryRoute(Route):
                 frames, clock_mhz = self._config.rtlsim_batch_size, self.target.clock_mhz
                 report = rtlsim_performance(self._work / "rtl", host.design, frames, clock_mhz)
                 _layout.write_json(self._work / "report/rtlsim_performance.json", report)
-        if self._directory.prepared:
-            self._keep_checkpoints()
         if not self._config.save_intermediate_models:
             # The design's own graph stays, since `run` needs it.
             for stage in _layout.STAGES[:-1]:
                 (self._work / _layout.graph(stage)).unlink(missing_ok=True)
-
-    def _keep_checkpoints(self) -> None:
-        """A script's steps have saved their models in the output folder already."""
-        folder, own = self._directory.options.folder, map(_layout.graph, _layout.STAGES)
-        for name in written_files(folder).difference(own):
-            if name.startswith(f"{_layout.MODELS}/") and (folder / name).is_file():
-                (self._work / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(folder / name, self._work / name)
 
     @cached_property
     def _dataflow(self) -> Partition:

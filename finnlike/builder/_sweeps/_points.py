@@ -3,16 +3,21 @@
 import hashlib
 import inspect
 import json
+import os
 import sys
 import tempfile
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from finnlike.builder._accelerator import Accelerator
 from finnlike.builder._build import build
+from finnlike.builder._layout import as_json
+from finnlike.builder._output_file import whole_file
+from finnlike.builder._output_manifest import set_aside
 from finnlike.builder._parallel._fingerprint import fingerprint
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.registry import getCustomOp, is_custom_op
@@ -87,16 +92,26 @@ class Store:
         self._origin = [hashlib.sha256(model).hexdigest(), fingerprint(), *map(_state_of, modules)]
 
     def get(self, measure: Measure, setting: Setting) -> Record | None:
-        try:
-            record: Record = json.loads(self._path(measure, setting).read_bytes())
-        except (OSError, ValueError):  # A file that was cut short is no whole JSON object.
-            return None
-        return record
+        """A file that was damaged or edited is set aside."""
+        path = self._path(measure, setting)
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            stored = json.loads(path.read_bytes())
+            record: Record = stored["result"]
+            if stored["sha256"] == _digest(record):
+                return record
+        if os.path.lexists(path):
+            set_aside(self._folder.parent, [f"{self._folder.name}/{path.name}"])
+        return None
 
     def put(self, measure: Measure, setting: Setting, record: Record) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._path(measure, setting).write_text(json.dumps(record, indent=2) + "\n")
+        self._folder.resolve().mkdir(parents=True, exist_ok=True)
+        with whole_file(self._path(measure, setting)) as draft:
+            draft.write_bytes(as_json({"result": record, "sha256": _digest(record)}))
 
     def _path(self, measure: Measure, setting: Setting) -> Path:
-        key = hashlib.sha256(json.dumps([*self._origin, asdict(setting)]).encode())
-        return self._folder / f"{measure.__name__}-{key.hexdigest()[:32]}.json"
+        key = _digest([*self._origin, asdict(setting)])
+        return self._folder / f"{measure.__name__}-{key[:32]}.json"
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

@@ -18,7 +18,7 @@ from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 
 _FORMAT = 1
-_RESULTS, _PLOT, _MODEL = "sweep.json", "front.svg", "imported.onnx"
+FILES = _RESULTS, _PLOT, _MODEL = "sweep.json", "front.svg", "imported.onnx"
 _ALSO_SETTLED = ("target_latency_cycles", "input_datatype", "input_shape")
 
 

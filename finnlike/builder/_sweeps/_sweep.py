@@ -10,6 +10,7 @@ from typing import Any
 
 from finnlike.builder._console import Console
 from finnlike.builder._output_folder import check_destination
+from finnlike.builder._output_manifest import read_manifest
 from finnlike.builder._parallel._pool import Pool, open_pool
 from finnlike.builder._settings import DEFAULT_BOARD, DEFAULT_CLOCK_MHZ, target_of
 from finnlike.builder._source_model import Datatypes, Model, Shapes, import_source
@@ -22,9 +23,10 @@ from finnlike.builder._sweeps._points import (
     outside_modules,
     synthesis,
 )
-from finnlike.builder._sweeps._result import Sweep, write_sweep
+from finnlike.builder._sweeps._result import FILES, Sweep, write_sweep
 from finnlike.builder._sweeps._table import text_table
 from finnlike.core._boards import find_board
+from finnlike.core._model_file import model_files
 from finnlike.core._partition import is_streamlined
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import FinnlikeError, InputError
@@ -66,7 +68,8 @@ def sweep(
     settings = _settings(board, clock_mhz, target_fps, target_cycles)
     rungs = _rungs(points, has_targets=target_fps is not None or target_cycles is not None)
     folder, console = Path(output_dir).absolute(), Console(quiet=quiet)
-    check_destination(folder)
+    inputs = model_files(Path(model)) if isinstance(model, str | os.PathLike) else ()
+    check_destination(folder, FILES, inputs, spared=read_manifest(folder).keys() - FILES)
     with console.step("Importing and streamlining"):
         source = import_source(model, input_datatype, input_shape)
         streamlined = source if is_streamlined(source) else translate(source).model

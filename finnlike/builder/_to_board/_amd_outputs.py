@@ -15,6 +15,7 @@ from finnlike.backend._vivado._scripts import shell_of, why_no_bitfile
 from finnlike.builder import _layout
 from finnlike.builder._console import Console
 from finnlike.builder._output_folder import adding_to
+from finnlike.builder._output_manifest import lent_to_tool
 from finnlike.builder._reports import _closing_lines
 from finnlike.core._boards import find_board
 from finnlike.errors import ToolError
@@ -26,6 +27,7 @@ _SCRIPTS = {
     "deployment_package": "vivado/bitfile.tcl",
 }
 _HLS_SCRIPT = "hls/run_hls.tcl"
+_WORK = "vivado/work"
 
 
 class AmdOutputs:
@@ -34,7 +36,7 @@ class AmdOutputs:
     def __init__(self, folder: Path, backend: str, console: Console) -> None:
         self._folder, self._backend, self._console = folder, backend, console
         self._summary = json.loads((folder / _layout.SUMMARY).read_bytes())
-        self._board, self._work = find_board(self._summary["board"]), folder / "vivado/work"
+        self._board, self._work = find_board(self._summary["board"]), folder / _WORK
         self._failed: dict[str, list[str]] = {}
 
     def make(self, outputs: Sequence[str]) -> list[str]:
@@ -72,8 +74,10 @@ class AmdOutputs:
         return not reason
 
     def _run(self, script: str) -> None:
-        tool = _tools.vitis_hls if script == _HLS_SCRIPT else _tools.vivado
-        with closing(tool(self._folder / script)) as titles, ExitStack() as step:
+        is_hls = script == _HLS_SCRIPT
+        tool, work = (_tools.vitis_hls, "hls/project") if is_hls else (_tools.vivado, _WORK)
+        titles = tool(self._folder / script)
+        with lent_to_tool(self._folder, work), closing(titles), ExitStack() as step:
             for title in titles:
                 step.close()
                 step.enter_context(self._console.step(title))

@@ -8,7 +8,7 @@ from typing import Any
 from finnlike.backend._synthesis._cells import synthesize, tool_version
 from finnlike.builder import _layout
 from finnlike.builder._console import Console
-from finnlike.builder._output_folder import adding_to
+from finnlike.builder._output_folder import adding_to, check_destination
 from finnlike.builder._reports._closing_lines import describe_resources
 from finnlike.builder._reports._page import html_page
 from finnlike.builder._to_board._bitstream import Outcome, describe_path, make_bitstream
@@ -31,6 +31,7 @@ def synthesize_folder(
     if type(seed) is not int or seed not in _SEEDS:
         raise InputError(f"the seed must be a whole number from 1 to {_SEEDS[-1]}, not {seed!r}")
     board, stamp, console = find_board(summary["board"]), _stamp(directory), Console(quiet=quiet)
+    check_destination(directory, [_layout.SYNTHESIS])
     with tempfile.TemporaryDirectory(prefix="finnlike-synth-") as work:
         if bitstream and board.family == "ecp5":
             outcome = make_bitstream(rtl, board, summary, seed, Path(work), console)
