@@ -1,6 +1,7 @@
 """Registers the built-in hardware operators."""
 
 from finnlike.core._hardware_node import register_hardware_op
+from finnlike.custom_ops._clamp import Clamp
 from finnlike.custom_ops._concat import Concat
 from finnlike.custom_ops._depthwise import Depthwise
 from finnlike.custom_ops._elementwise import Elementwise
@@ -23,7 +24,7 @@ from finnlike.custom_ops._window import Window
 from finnlike.custom_ops._writable_threshold import WritableThreshold
 
 OPERATORS = (
-    *(MatrixVector, Depthwise, Reduce, Threshold, Requantize, Lookup),
+    *(MatrixVector, Depthwise, Reduce, Threshold, Requantize, Lookup, Clamp),
     *(Elementwise, Ratio, SquareRoot),
     *(Reorder, Window, Shuffle, Fork, Concat, WidthConverter, Fifo),
     *(StreamedMatrixVector, LoadedMatrixVector, WritableThreshold, ExternalLookup),

@@ -41,6 +41,9 @@ class Timing:
 
     def _add(self, layer: Layer, schedule: Schedule) -> None:
         graph, latency = self.graph, schedule.latency
+        if latency == 0:
+            self.stream_tracks[layer.outputs[0]] = self.stream_tracks[layer.inputs[0]]
+            return
         # Only steps that meet another track are events.
         met = [*schedule.writes, *(writes + latency for writes in schedule.writes)]
         for source in schedule.inputs:

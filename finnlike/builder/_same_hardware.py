@@ -1,11 +1,13 @@
 """Puts a retrained model on the hardware of an earlier build, so that only the images are new."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
+from onnx import helper, numpy_helper
 
 from finnlike.builder import _layout
 from finnlike.builder._accelerator import Accelerator
@@ -14,10 +16,16 @@ from finnlike.builder._host import Host
 from finnlike.builder._options import Options
 from finnlike.builder._route import Route
 from finnlike.core._design import Design, Layer
+from finnlike.core._domains import QONNX_DOMAIN
+from finnlike.core._graph import Names
 from finnlike.core._load import load_model
-from finnlike.core._partition import read_partition
+from finnlike.core._partition import is_streamlined, read_partition
+from finnlike.core._tensor_types import declared_type
+from finnlike.core.modelwrapper import ModelWrapper
+from finnlike.custom_ops._clamp import Clamp
 from finnlike.custom_ops._hosted import hosted_fields, is_writable
 from finnlike.errors import InputError
+from finnlike.transformation._folding._clamps import needed_clamps
 
 _SETTLED = (
     "board",
@@ -36,18 +44,29 @@ class SameHardwareRoute(Route):
             raise self._refusal(
                 f"it has no {_layout.graph('dataflow')}; build it with save_intermediate_models"
             )
-        self._dataflow, self._design = (
-            read_partition(load_model(folder / _layout.graph(stage))).design
+        unfolded, folded = (
+            read_partition(load_model(folder / _layout.graph(stage)))
             for stage in ("dataflow", "design")
         )
+        self._dataflow, self._design, self._ports = unfolded.design, folded.design, folded.inputs
         super().__init__(self._settled(options))
+
+    def start(self, source: ModelWrapper, work: Path) -> None:
+        super().start(source, work)
+        for port in () if is_streamlined(source) else self._ports:
+            # The first release built the layers behind a ternary port for three codes, not four.
+            is_ternary = port.datatype == source.get_tensor_datatype(port.name) == "TERNARY"
+            if is_ternary and port.low != [-2]:
+                _state_ternary(source, port.name)
 
     def keeps_shapes(self, dataflow: Design) -> bool:
         # It may have been built with its dead channels, as a build directory is.
         return self._dataflow.streams == dataflow.streams
 
     def fold(self, dataflow: Design) -> tuple[Design, Design]:
-        return dataflow, self._holding(dataflow)
+        design = self._holding(dataflow)
+        self._check_ports(dataflow)
+        return dataflow, design
 
     def finish(self, dataflow: Design, host: Host, console: Console) -> None:
         self._require_same_rtl()
@@ -92,6 +111,18 @@ class SameHardwareRoute(Route):
             raise self._refusal("its inputs or outputs are others")
         return replace(self._design, layers=tuple(folded.values()))
 
+    def _check_ports(self, dataflow: Design) -> None:
+        clamps = needed_clamps(dataflow)
+        for name, port in zip(dataflow.inputs, self._ports, strict=True):
+            if port.codes and dataflow.codes.get(name, port.codes) != port.codes:
+                raise self._refusal(f"the quantizer of its input {port.name!r} has other levels")
+            if name in clamps and not isinstance(self._design.readers[name].op, Clamp):
+                warnings.warn(
+                    f"the hardware of {self._folder} does not clamp the port of {port.name!r}; "
+                    "feed it only codes that its quantizer gives, as the driver does",
+                    stacklevel=2,
+                )
+
     def _require_same_rtl(self) -> None:
         """Catches what the graphs do not show: another release, or an edit by hand."""
         if self._summary["estimate_only"]:
@@ -107,6 +138,29 @@ class SameHardwareRoute(Route):
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"the model cannot run on the hardware of {self._folder}: {reason}")
+
+
+def _state_ternary(model: ModelWrapper, name: str) -> None:
+    """Puts a quantizer behind the input, which changes none of its three values."""
+    graph = model.graph
+    names = Names([*model.get_all_tensor_names(), *(node.name for node in graph.node)])
+    result, parameters = names.fresh(f"{name}_ternary"), []
+    for role, value in (("scale", 1), ("zero_point", 0), ("bits", 2)):
+        parameters.append(names.fresh(f"{result}_{role}"))
+        graph.initializer.append(
+            numpy_helper.from_array(np.array(value, np.float32), parameters[-1])
+        )
+    for node in graph.node:
+        node.input[:] = [result if each == name else each for each in node.input]
+    label, inputs = names.fresh("Quant"), [name, *parameters]
+    quantizer = helper.make_node(
+        "Quant", inputs, [result], label, None, QONNX_DOMAIN, narrow=1, signed=1
+    )
+    graph.node.insert(0, quantizer)
+    tensor = declared_type(model, name)
+    model.set_tensor_shape(result, tensor.shape, tensor.element_type)
+    if QONNX_DOMAIN not in model.get_opset_imports():
+        model.set_opset_import(QONNX_DOMAIN, 1)
 
 
 def _label(layer: Layer | None) -> str:

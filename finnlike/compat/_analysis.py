@@ -9,6 +9,7 @@ from finnlike.compat._operators import FIFO, HWCustomOp, design_in
 from finnlike.core._design import Design
 from finnlike.core._hardware_op import HardwareOp
 from finnlike.core.modelwrapper import ModelWrapper
+from finnlike.custom_ops._clamp import Clamp
 from finnlike.custom_ops._fifo import Fifo
 from finnlike.custom_ops._width_converter import WidthConverter
 from finnlike.errors import InputError
@@ -82,7 +83,7 @@ def _parts(design: Design, op: HWCustomOp) -> list[HardwareOp]:
 
     def plumbing(stream: str) -> list[HardwareOp]:
         reader = design.readers.get(stream)
-        if reader is None or not isinstance(reader.op, Fifo | WidthConverter):
+        if reader is None or not isinstance(reader.op, Clamp | Fifo | WidthConverter):
             return []
         return [reader.op, *plumbing(reader.outputs[0])]
 

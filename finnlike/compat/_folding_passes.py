@@ -35,6 +35,7 @@ from finnlike.core._nodes import attributes
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.registry import getCustomOp, is_custom_op
 from finnlike.core.transformation import Transformation
+from finnlike.custom_ops._clamp import Clamp
 from finnlike.custom_ops._fifo import Fifo
 from finnlike.custom_ops._width_converter import WidthConverter
 from finnlike.errors import InputError
@@ -251,8 +252,9 @@ class InsertAndSetFIFODepths(InsertFIFO):
 
 
 def _plumbing(design: Design, stream: str) -> Iterable[tuple[str, str, HardwareOp]]:
-    while isinstance((layer := design.readers[stream]).op, Fifo | WidthConverter):
-        yield FIFO if isinstance(layer.op, Fifo) else CONVERTER, stream, layer.op
+    while isinstance((layer := design.readers[stream]).op, Clamp | Fifo | WidthConverter):
+        if not isinstance(layer.op, Clamp):
+            yield FIFO if isinstance(layer.op, Fifo) else CONVERTER, stream, layer.op
         stream = layer.outputs[0]
 
 

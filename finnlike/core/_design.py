@@ -1,7 +1,8 @@
 """A graph of hardware operators, apart from the ONNX file that stores it."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from finnlike.core._hardware_op import HardwareOp, Port
@@ -29,6 +30,24 @@ class Layer:
         return f"layer {self.name}" + (f" (from node {self.origin!r})" if self.origin else "")
 
 
+@dataclass(frozen=True)
+class Codes:
+    """The integers that the layers behind an input port are built for.
+
+    The bounds repeat along the stream. With `digits`, a code has at most that many significant
+    bits, and others are rounded to one.
+    """
+
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+    digits: int
+    rounding: str
+
+    @property
+    def period(self) -> int:
+        return math.lcm(len(self.low), len(self.high))
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """Layers in topological order, and the streams that are ports.
@@ -39,6 +58,7 @@ class Design:
     layers: tuple[Layer, ...]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    codes: Mapping[str, Codes] = field(default_factory=dict)  # by input port
 
     @cached_property
     def streams(self) -> dict[str, Port]:

@@ -229,7 +229,7 @@ _FAMILIES = {
         "Reorder Window Shuffle Im2Col Transpose Reshape Flatten Resize Pad Slice",
     ),
     "FIFOs": ("#c99a1e", "Fifo"),
-    "Forks, joins and converters": ("#7b8696", "Fork Concat WidthConverter Split Cast"),
+    "Forks, joins and converters": ("#7b8696", "Fork Concat Clamp WidthConverter Split Cast"),
     "Other arithmetic": ("#db2777", ""),
 }
 _FAMILY_OF = {op: family for family, (_, ops) in _FAMILIES.items() for op in ops.split()}

@@ -11,7 +11,7 @@ from typing import Literal
 
 from onnx import GraphProto, NodeProto, TensorAnnotation, helper
 
-from finnlike.core._design import Design
+from finnlike.core._design import Codes, Design
 from finnlike.core._domains import HARDWARE_DOMAIN
 from finnlike.core._hardware_node import element_type, read_layer, write_layer
 from finnlike.core.modelwrapper import ModelWrapper
@@ -28,7 +28,8 @@ _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 class HostPort:
     """A port as the host sees it. Each element stands for `scale` * element + `bias`.
 
-    `scale` and `bias` repeat along the stream. An input of indices must stay in `index_range`.
+    Lists of figures repeat along the stream. An input of indices must stay in `index_range`.
+    docs/output-folder.md explains the fields after that, which the first release did not write.
     """
 
     direction: Literal["input", "output"]
@@ -39,6 +40,23 @@ class HostPort:
     scale: list[float]
     bias: list[float]
     index_range: list[int] | None = None
+    tensor: str | None = None
+    host_nodes: list[str] | None = None
+    order: dict[str, list[int]] | None = None
+    quantizer: str | None = None
+    low: list[int] | None = None
+    high: list[int] | None = None
+    rounding: str | None = None
+    digits: int = 0
+    thresholds: list[list[float]] | None = None
+    first: int | None = None
+
+    @property
+    def codes(self) -> Codes | None:
+        if self.low is None or self.high is None:
+            return None
+        rounding = self.rounding if self.digits and self.rounding else "HALF_EVEN"
+        return Codes(tuple(self.low), tuple(self.high), self.digits, rounding)
 
 
 def mark_port(graph: GraphProto, tensor: str, port: HostPort) -> None:
@@ -81,7 +99,8 @@ def read_partition(model: ModelWrapper) -> Partition:
             if not _IDENTIFIER.fullmatch(name):
                 raise InputError(f"{name!r} cannot name a layer or a stream; use an identifier")
     streams = tuple(reader.input[0] for reader in _port_readers(model.graph))
-    design = Design(tuple(layers), tuple(inputs), streams)
+    codes = {name: port.codes for name, port in inputs.items() if port.codes}
+    design = Design(tuple(layers), tuple(inputs), streams, codes)
     return Partition(tuple(before), design, tuple(after), (*inputs.values(),), (*outputs.values(),))
 
 

@@ -43,6 +43,7 @@ class Schedule:
     """One frame of an operator. `writes[port][k]` is the step that gives output beat k.
 
     With several outputs the latency must be 1, and each output has a handshake of its own.
+    A latency of 0 joins one input and one output by wires: the two have their handshakes together.
     """
 
     steps: int

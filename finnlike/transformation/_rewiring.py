@@ -43,7 +43,7 @@ def insert(design: Design, chains: Mapping[str, Sequence[HardwareOp]]) -> Design
         rewired = replace(layer, inputs=tuple(map(through_chain, layer.inputs)))
         layers.append(rewired)
     outputs = tuple(map(through_chain, design.outputs))
-    return Design(tuple(layers), design.inputs, outputs)
+    return replace(design, layers=tuple(layers), outputs=outputs)
 
 
 def remove(design: Design, names: Iterable[str]) -> Design:
@@ -56,4 +56,5 @@ def remove(design: Design, names: Iterable[str]) -> Design:
             source[layer.outputs[0]] = inputs[0]
         else:
             layers.append(replace(layer, inputs=inputs))
-    return Design(tuple(layers), design.inputs, tuple(source.get(s, s) for s in design.outputs))
+    outputs = tuple(source.get(stream, stream) for stream in design.outputs)
+    return replace(design, layers=tuple(layers), outputs=outputs)

@@ -49,4 +49,4 @@ def _forked(model: ModelWrapper, partition: Partition) -> Design:
         for stream, port in zip(layer.outputs, layer.op.outputs, strict=True):
             if readers[stream] > 1:
                 fork(stream, port)
-    return Design(tuple(layers), design.inputs, tuple(map(branch, design.outputs)))
+    return replace(design, layers=tuple(layers), outputs=tuple(map(branch, design.outputs)))

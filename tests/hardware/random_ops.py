@@ -8,6 +8,7 @@ from finnlike.core._integers import Range, container, divisors, type_of
 from finnlike.core._loop_nest import Guard, LoopNest, extremes
 from finnlike.core._schedule import Buffered
 from finnlike.core.datatype import DataType
+from finnlike.custom_ops._clamp import Clamp
 from finnlike.custom_ops._concat import Concat
 from finnlike.custom_ops._depthwise import Depthwise
 from finnlike.custom_ops._elementwise import Elementwise
@@ -183,6 +184,19 @@ def width_converter(rng):
     )
 
 
+def clamp(rng):
+    datatype, channels = any_type(rng), pick(rng, [1, 1, size(rng)])
+    low, high = np.sort(values(rng, datatype, (2, channels)), axis=0)
+    return Clamp(
+        elements=channels * size(rng),
+        input_type=datatype,
+        low=low,
+        high=high,
+        digits=pick(rng, [0, 1, 2, 4]),
+        rounding=pick(rng, ROUNDINGS),
+    )
+
+
 def fifo(rng):
     lanes, depth = size(rng), pick(rng, [1, 2, 3, 7, 32, 33, 600])
     return Fifo(datatype=any_type(rng), elements=lanes * size(rng), lanes=lanes, depth=depth)
@@ -256,6 +270,7 @@ MAKERS = {
     for maker in (
         *(matrix_vector, depthwise, reduce, threshold, requantize, elementwise, lookup),
         *(fork, concat, width_converter, fifo, window, reorder, shuffle, ratio, square_root),
+        clamp,
     )
 }
 

@@ -28,7 +28,7 @@ class LayerModel:
         # A stage is None, or holds a step as the set of outputs that it has yet to write.
         self.stages = [None] * self.schedule.latency
 
-    def offers(self):
+    def offers(self, valid=()):
         return self.stages[-1] or set()
 
     def step_of(self, steps, beat):
@@ -62,6 +62,20 @@ class LayerModel:
         return before != (self.issued, self.stages)
 
 
+class WireModel:
+    """A layer with a latency of 0."""
+
+    def __init__(self, layer):
+        (self.input,), (self.output,) = layer.inputs, layer.outputs
+
+    def offers(self, valid):
+        return {self.output} if self.input in valid else set()
+
+    def tick(self, valid, taken):
+        taken.update([self.input] * (self.output in taken))
+        return False
+
+
 def simulate(design, frames, stalls=lambda stream, cycle: False):
     """The cycles of every stream's handshakes, where cycle 0 is the first after reset.
 
@@ -69,12 +83,17 @@ def simulate(design, frames, stalls=lambda stream, cycle: False):
     """
     times = {name: [] for name in design.streams}
     beats = {name: frames * port.beats for name, port in design.streams.items()}
-    layers = [LayerModel(layer, times) for layer in design.layers]
+    layers = [
+        LayerModel(layer, times) if layer.op.schedule().latency else WireModel(layer)
+        for layer in design.layers
+    ]
     offered, cycle = set(), 0
     while any(len(times[name]) < beats[name] for name in times):
         due = {name for name in design.inputs if len(times[name]) < beats[name]}
         offered |= {name for name in due - offered if not stalls(name, cycle)}
-        valid = offered.union(*(layer.offers() for layer in layers))
+        valid = set(offered)
+        for layer in layers:
+            valid |= layer.offers(valid)
         leaving = valid.intersection(design.outputs)
         taken = {name for name in leaving if not stalls(name, cycle)}
         # Readers go first, since `ready` runs against the streams.

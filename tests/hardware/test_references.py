@@ -124,12 +124,19 @@ def shuffle(op, frame):
         yield from (op.pad_value if pick < 0 else block[pick] for pick in op.picks)
 
 
+def clamp(op, frame):
+    for x, low, high in zip(frame, itertools.cycle(op.low), itertools.cycle(op.high)):
+        inside = op.digits and low < x < high
+        step = 2 ** max(abs(x).bit_length() - op.digits, 0) if inside else 1
+        yield min(max(rounded(Fraction(x, step), op.rounding) * step, int(low)), int(high))
+
+
 def unchanged(op, frame):
     return frame
 
 
 FORMULAS = {
-    **{f.__name__: f for f in (matrix_vector, depthwise, reduce, threshold, requantize)},
+    **{f.__name__: f for f in (matrix_vector, depthwise, reduce, threshold, requantize, clamp)},
     **{
         f.__name__: f
         for f in (elementwise, lookup, concat, window, reorder, shuffle, ratio, square_root)

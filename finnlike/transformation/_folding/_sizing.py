@@ -6,10 +6,12 @@ from functools import cached_property
 from finnlike.analysis._estimates import design_resources, shortfall
 from finnlike.core._boards import Board
 from finnlike.core._design import Design
+from finnlike.custom_ops._clamp import Clamp
 from finnlike.custom_ops._fifo import Fifo
 from finnlike.custom_ops._width_converter import WidthConverter
 from finnlike.errors import InputError
 from finnlike.transformation._folding._buffer_styles import with_buffer_styles
+from finnlike.transformation._folding._clamps import with_clamps
 from finnlike.transformation._folding._fifos import with_fifos
 from finnlike.transformation._folding._latency_target import within_latency
 from finnlike.transformation._folding._solver import Folder
@@ -28,7 +30,7 @@ _MARGINS = (0.03, 0, 0.02, 0.06, 0.15)
 
 def without_plumbing(design: Design) -> Design:
     plumbing = (
-        layer.name for layer in design.layers if isinstance(layer.op, Fifo | WidthConverter)
+        layer.name for layer in design.layers if isinstance(layer.op, Clamp | Fifo | WidthConverter)
     )
     return remove(design, plumbing)
 
@@ -65,7 +67,8 @@ class _Sizing:
 
     def _size(self, folded: Design, share: float = BOARD_SHARE) -> Design:
         pinned = (layer.name for layer in self._design.layers if "ram_style" in layer.pinned)
-        return with_buffer_styles(with_fifos(folded), self._budget, share, {*pinned, *self._kept})
+        sized = with_clamps(with_fifos(folded))
+        return with_buffer_styles(sized, self._budget, share, {*pinned, *self._kept})
 
     def _share(self, design: Design) -> float:
         return self._budget.largest_share(self._budget.cells(design))

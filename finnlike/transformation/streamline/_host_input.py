@@ -1,6 +1,7 @@
 """From the model's inputs to input ports."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto
@@ -9,9 +10,11 @@ from finnlike.core._hardware_node import element_type
 from finnlike.core._integers import Range
 from finnlike.core._partition import HostPort
 from finnlike.core.datatype import DataType
-from finnlike.transformation.streamline._expression import Reals, bounds
+from finnlike.transformation.streamline._expression import bounds, evaluate
 from finnlike.transformation.streamline._host_graph import HostGraph
+from finnlike.transformation.streamline._input_codes import described_codes
 from finnlike.transformation.streamline._movement import RESHAPES
+from finnlike.transformation.streamline._quantizers import QUANTIZERS
 from finnlike.transformation.streamline._source import Source, setting
 from finnlike.transformation.streamline._values import (
     Affine,
@@ -20,7 +23,6 @@ from finnlike.transformation.streamline._values import (
     Stream,
     Unmappable,
     View,
-    one_period,
 )
 
 _WINDOWED = frozenset({"AveragePool", "Conv", "ConvTranspose", "MaxPool"})
@@ -32,15 +34,6 @@ WIDEST_INPUT = 48
 class InputPort:
     stream: Stream
     description: HostPort
-
-
-def repeating(values: Reals, view: View) -> list[float]:
-    """A scale or a bias in the order of a stream that the view covers, cut to one period."""
-    if values.size == 1:
-        return [float(values.item())]
-    in_order = np.empty(view.stream.elements)
-    in_order[view.index] = values
-    return [float(value) for value in one_period(in_order)]
 
 
 class InputSide:
@@ -64,15 +57,33 @@ class InputSide:
         if not datatype.is_integer():
             scale = -float(datatype.min()) / 2 ** (bits - 1)
         ends = (round((end - bias) / scale) for end in (datatype.min(), datatype.max()))
+        reach = Range.of(*ends)
+        if datatype == "TERNARY" and not self._takes_for_least(name, -2, -1):
+            # The port's two bits can also say -2, and the model computes with that.
+            reach = Range.of_type(reach.datatype)
         codes = name
         if scale != 1:
             codes = (
                 name if host.types[name].dtype.kind == "f" else host.cast(name, TensorProto.DOUBLE)
             )
             codes = host.arithmetic("Div", host.arithmetic("Sub", codes, bias), scale)
-        view = self._open(name, codes, Range.of(*ends), TensorProto.INT64)
-        self._describe(view, name, str(datatype), [1.0], [0.0])
+        view = self._open(name, codes, reach, TensorProto.INT64)
+        if datatype.is_integer():
+            self._describe(view, name, name, datatype=str(datatype))
+        else:
+            self._describe(view, name, name, scale=[scale])
         self._source.values[name] = Affine.of(view, scale, bias)
+
+    def _takes_for_least(self, name: str, spare: int, least: int) -> bool:
+        """Whether only quantizers read the input, and none tells these two values apart."""
+        source = self._source
+        if name in source.outputs or any(n.op_type not in QUANTIZERS for n in source.readers[name]):
+            return False
+        try:
+            codes = [source.quantization_at(node).quantizer.code for node in source.readers[name]]
+        except Unmappable:  # The node at fault gets the blame when its turn comes.
+            return False
+        return all((evaluate(code, spare) == evaluate(code, least)).all() for code in codes)
 
     def quantize(self, node: NodeProto) -> None:
         """The first quantizer on a float input runs on the host, exactly as the model has it."""
@@ -99,13 +110,10 @@ class InputSide:
             limits = (np.float64(end) for end in (reach.least, reach.most))
             codes = host.node("Clip", host.cast(codes, TensorProto.DOUBLE), *limits)
         view = self._open(name, codes, reach, element_type(reach.datatype))
-        value = Affine.of(view, quantizer.scale, quantizer.bias)
-        if quantizer.bipolar:
-            self._describe(view, origin.input, "BIPOLAR", repeating(value.scale / 2, view), [0.0])
-        else:
-            meaning = repeating(value.scale, view), repeating(value.bias, view)
-            self._describe(view, origin.input, str(reach.datatype), *meaning)
-        source.record(quantization, value)
+        fields = described_codes(source, quantization, view)
+        fields |= {"datatype": "BIPOLAR"} if quantizer.bipolar else {}
+        self._describe(view, origin.input, node.input[0], **fields)
+        source.record(quantization, Affine.of(view, quantizer.scale, quantizer.bias))
 
     def indices(self, name: str, rows: int) -> Affine:
         """Indices into a table. If they come from the host, it refuses those outside the table."""
@@ -120,7 +128,7 @@ class InputSide:
             self._copy_ancestors(name)
             reach = Range.of_type(DataType.for_range(-rows, rows - 1))
             view = self._open(name, name, reach, TensorProto.INT64)
-            self._describe(view, origin.input, str(reach.datatype), [1.0], [0.0])
+            self._describe(view, origin.input, name)
             source.values[name] = Affine.of(view)
         value = source.affine(name)
         port = next((port for port in self.ports if port.stream is value.view.stream), None)
@@ -163,12 +171,36 @@ class InputSide:
         host.reshape(ordered, (1, stream.elements), stream.name)
         return View.of(stream, shape, order)
 
-    def _describe(
-        self, view: View, name: str, datatype: str, scale: list[float], bias: list[float]
-    ) -> None:
-        shape = streamed_shape(view)
-        description = HostPort("input", 0, name, datatype, shape, scale, bias)
-        self.ports.append(InputPort(view.stream, description))
+    def _describe(self, view: View, name: str, tensor: str, **fields: Any) -> None:
+        """Unless `fields` say otherwise, the port has the tensor's own integers."""
+        stream, source = view.stream, self._source
+        plain = HostPort(
+            *("input", 0, name, str(stream.datatype), streamed_shape(view), [1.0], [0.0]),
+            tensor=tensor,
+            host_nodes=nodes_towards(source, tensor),
+            order={"shape": list(view.shape), "axes": list(view.natural_order())},
+            low=[stream.range.least],
+            high=[stream.range.most],
+        )
+        self.ports.append(InputPort(stream, replace(plain, **fields)))
+
+
+def nodes_towards(source: Source, tensor: str, start: str | None = None) -> list[str]:
+    """The nodes that compute a tensor from the inputs, or from `start`, in the model's order."""
+    nodes, wanted = [], {tensor}
+    for node in reversed(source.model.graph.node):
+        computed = not source.executor.is_constant(node.output[0])
+        if computed and wanted.intersection(node.output) and start not in node.output:
+            nodes.append(node)
+            wanted.update(node.input)
+    if start is None:
+        return [node.name for node in reversed(nodes)]
+    names, reached = [], {start}
+    for node in reversed(nodes):
+        if reached.intersection(node.input):
+            names.append(node.name)
+            reached.update(node.output)
+    return names
 
 
 def streamed_shape(view: View) -> list[int]:

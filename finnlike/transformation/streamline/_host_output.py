@@ -9,7 +9,8 @@ from finnlike.core._tensor_types import TensorType
 from finnlike.transformation.streamline._arithmetic import settled, table_size
 from finnlike.transformation.streamline._expression import as_ramp
 from finnlike.transformation.streamline._host_graph import HostGraph
-from finnlike.transformation.streamline._host_input import repeating, streamed_shape
+from finnlike.transformation.streamline._host_input import nodes_towards, streamed_shape
+from finnlike.transformation.streamline._input_codes import along_stream
 from finnlike.transformation.streamline._movement import RESHAPES
 from finnlike.transformation.streamline._patterns import read_patterns
 from finnlike.transformation.streamline._pointwise import POINTWISE
@@ -70,8 +71,15 @@ class OutputSide:
         datatype, scale, bias = str(stream.datatype), value.scale, value.bias
         if datatype == "BINARY" and (scale == -2 * bias).all():
             datatype, scale, bias = "BIPOLAR", scale / 2, np.zeros(())
-        meaning = repeating(scale, view), repeating(bias, view)
-        port = HostPort("output", len(self.ports), output, datatype, streamed_shape(view), *meaning)
+        counts, axes = layout
+        port = HostPort(
+            *("output", len(self.ports), output, datatype, streamed_shape(view)),
+            scale=along_stream(scale, view),
+            bias=along_stream(bias, view),
+            tensor=name,
+            host_nodes=nodes_towards(source, output, name),
+            order={"shape": [counts[axis] for axis in axes], "axes": np.argsort(axes).tolist()},
+        )
         self.ports.append((stream, reader, port))
 
 
