@@ -39,7 +39,7 @@ class Calibration:
         bounded: Sequence[ChannelAxis],
     ) -> None:
         self.distributions = {
-            group: Distribution(histogram=histograms, grid=group.before_layers) for group in groups
+            group: Distribution(histogram=histograms, grid=group.may_be_on_grid) for group in groups
         }
         self.frames, self._outputs = frames, Spool()
         observed = [name for group in groups for name in group.observed]

@@ -29,7 +29,7 @@ class Existing:
     """
 
     def __init__(self, flow: Flow, *, partly: bool) -> None:
-        self._flow = flow
+        self._flow, self.partly = flow, partly
         bits = {name: _stated_bits(flow, name) for name in flow.inputs}
         self.narrow = {name for name, n in bits.items() if n == 1 or (n and partly)}
         self.on_host = {name for name, n in bits.items() if not n}

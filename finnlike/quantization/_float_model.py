@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from onnx import ModelProto, TensorProto, ValueInfoProto
+import numpy as np
+from onnx import ModelProto, TensorProto, ValueInfoProto, numpy_helper
 
 from finnlike.core import _graph
 from finnlike.core._load import load_model
@@ -86,6 +87,27 @@ def require_float32(model: ModelWrapper) -> None:
             )
 
 
+def _in_float32(model: ModelWrapper) -> ModelWrapper:
+    """With float32, the type of QONNX's quantizers, in place of float16 and float64."""
+    graph, replaced = model.graph, (TensorProto.DOUBLE, TensorProto.FLOAT16)
+    types = [info.type.tensor_type for info in (*graph.input, *graph.value_info, *graph.output)]
+    if all(each.elem_type not in replaced for each in types):
+        return model
+    for each in types:
+        if each.elem_type in replaced:
+            each.elem_type = TensorProto.FLOAT
+    for tensor in graph.initializer:
+        if tensor.data_type in replaced:
+            with np.errstate(over="ignore"):
+                values = numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.name in ("output_dtype", "to") and attribute.i in replaced:
+                attribute.i = TensorProto.FLOAT
+    return ImportModel().apply(model)[0]
+
+
 def is_partly_quantized(model: ModelWrapper) -> bool:
     return any(node.op_type in _QUANTIZING for node in model.graph.node) or any(
         weights_are_quantized(model, node)
@@ -99,7 +121,7 @@ def prepared(
     model: Model, shapes: Shapes, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
 ) -> ModelWrapper:
     """Imported, checked, and with BatchNorm folded into weights that are not on a grid."""
-    result = imported(model, shapes, inputs, outputs)
+    result = _in_float32(imported(model, shapes, inputs, outputs))
     require_float32(result)
     for node in result.get_nodes_by_op_type("DynamicQuantizeLinear"):
         raise InputError(

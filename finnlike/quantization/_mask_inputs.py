@@ -1,9 +1,9 @@
 """Brings masks that come from the model's inputs to the hardware as one exact bit each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import NodeProto, TensorProto, helper
 
 from finnlike.core import _graph
 from finnlike.core._allowances import LEAST_MASK
@@ -43,19 +43,21 @@ def make_masks_exact(model: ModelWrapper, frames: Spool, binary: Collection[str]
     model.cleanup()
 
     flow = Flow(model)
-    needed = _switches_from_host(flow, binary)
+    masks = Masks(flow, binary)
+    needed, masking = _switches_from_host(flow, masks), masks.masked | masks.switches
     for name in needed:
         if name in flow.inputs:
             model.set_tensor_datatype(name, DataType["BINARY"])
         else:
-            editor.pass_as_bit(name)
+            readers = [node for node in flow.readers[name] if node.output[0] in masking]
+            _redirect(readers, name, editor.through_a_bit(name))
     model.cleanup()
     return changed or bool(needed)
 
 
-def _switches_from_host(flow: Flow, binary: Collection[str]) -> list[str]:
+def _switches_from_host(flow: Flow, masks: Masks) -> list[str]:
     """Where switches begin that no quantizer or type brings to the hardware yet."""
-    masks, on_host = Masks(flow, binary), Existing(flow, partly=True).on_host
+    on_host = Existing(flow, partly=True).on_host
     pending = {
         name
         for node in flow.nodes
@@ -86,13 +88,15 @@ def _split_off_mask(editor: "_Editor", flow: Flow, name: str, frames: Spool) -> 
     alike = highest < -LEAST_MASK or highest - least <= 2 * ordinary
     if not (alike and -least >= max(LEAST_MODEST_MASK, GAP * ordinary)):
         return False
-    readers = flow.readers[name]
     hides = editor.add("Less", name, name, -max(LEAST_MODEST_MASK, GAP * ordinary) / 2)
     others = editor.add("Where", name, hides, 0.0, name) if ordinary else 0.0
-    whole = editor.add("Where", name, hides, least, others)
-    for reader in readers:
-        reader.input[:] = [whole if each == name else each for each in reader.input]
+    _redirect(flow.readers[name], name, editor.add("Where", name, hides, least, others))
     return True
+
+
+def _redirect(readers: Iterable[NodeProto], old: str, new: str) -> None:
+    for reader in readers:
+        reader.input[:] = [new if name == old else name for name in reader.input]
 
 
 def _before_decisions(flow: Flow) -> set[str]:
@@ -125,12 +129,9 @@ class _Editor:
         model.set_tensor_shape(node.output[0], declared_type(model, like).shape, element_type)
         return node.output[0]
 
-    def pass_as_bit(self, name: str) -> None:
-        """Gives the readers of a boolean tensor that tensor behind a quantizer."""
-        readers = _graph.consumer_map(self._model.graph)[name]
+    def through_a_bit(self, name: str) -> str:
+        """A boolean tensor behind a quantizer, which is where the hardware begins."""
+        import_qonnx(self._model)
         number = self.add("Cast", name, name, to=TensorProto.FLOAT)
         bit = self.add("Quant", name, number, 1, 0, 1, signed=0, narrow=0, rounding_mode="ROUND")
-        truth = self.add("Cast", name, bit, to=TensorProto.BOOL)
-        import_qonnx(self._model)
-        for reader in readers:
-            reader.input[:] = [truth if each == name else each for each in reader.input]
+        return self.add("Cast", name, bit, to=TensorProto.BOOL)

@@ -36,14 +36,14 @@ _KEEPING = LINEAR | SUMS | {"Cast", "Clip", "Identity", "LeakyRelu", "Max", "Min
 class Masks:
     """`binary` names the inputs that hold nothing but 0 and 1.
 
-    `masked` tensors hold a mask's constant. `switches` say which elements are masked.
+    `masked` tensors may hold a mask's constant, as a maximum does if all it sees is masked.
+    `switches` say which elements are masked.
     """
 
     def __init__(self, flow: Flow, binary: Collection[str]) -> None:
         self._flow = flow
         self._consumed = before_consumers(flow)
         self._flags = {*binary, *(name for name in flow.inputs if flow.kind(name) == "b")}
-        # Also behind a maximum, where the constant stays if all elements are masked.
         self._constant_in: dict[str, float] = {}
         self.masked: set[str] = set()
         for node in flow.nodes:
@@ -84,7 +84,7 @@ class Masks:
         # Padding that goes straight into a pool is as good as the pool's own.
         pooled = kind == "Pad" and all(each.op_type == "MaxPool" for each in flow.readers[result])
         brings = own and not (pooled and result not in flow.outputs)
-        if brings or (kind not in EXTREMES and not self.masked.isdisjoint(operands)):
+        if brings or not self.masked.isdisjoint(operands):
             self.masked.update(node.output)
 
     def _own_constant(self, node: NodeProto, *, is_flag: bool) -> float:

@@ -33,7 +33,7 @@ class Group:
     sources: list[str] = field(default_factory=list)  # each gets a quantizer
     observed: list[str] = field(default_factory=list)  # whose values the range must cover
     readers: list[str] = field(default_factory=list)  # the nodes that need the integers
-    before_layers: bool = True
+    may_be_on_grid: bool = True  # as whole or fixed-point numbers
 
 
 def place_quantizers(flow: Flow, existing: Existing, masks: Masks) -> dict[str, Group]:
@@ -59,7 +59,7 @@ def place_quantizers(flow: Flow, existing: Existing, masks: Masks) -> dict[str, 
         if node.op_type in WEIGHTED or not after_layers.isdisjoint(node.input):
             after_layers.update(node.output)
     for name, group in group_of.items():
-        group.before_layers &= name not in after_layers
+        group.may_be_on_grid &= existing.partly or name not in after_layers
         if name not in moved:
             group.sources.append(name)
         if name in used:
@@ -72,7 +72,7 @@ def _only_moves(flow: Flow, existing: Existing, masks: Masks, node: NodeProto) -
     data, result = node.input if node.op_type == "Concat" else node.input[:1], node.output[0]
     if not selects(node) or result in existing.narrow or set(data) - set(flow.operands(node)):
         return False
-    if any((name in masks.masked) != (result in masks.masked) for name in data):
+    if result in masks.masked and (node.op_type in EXTREMES or not masks.masked.issuperset(data)):
         return False
     if node.op_type == "Pad" and len(node.input) > 2 and node.input[2]:
         filler = flow.model.get_initializer(node.input[2])
@@ -105,7 +105,7 @@ def _needs(
         is_bent, is_masking = not bent.isdisjoint(operands), result in masks.masked
         ordinary = [name for name in operands if name not in masks.masked]
         wanted: list[str] = []
-        if kind in ROUNDING or result in masks.switches:
+        if kind in ROUNDING:
             continue
         if node.name in normalizations:
             wanted = [normalizations[node.name]]
@@ -128,6 +128,8 @@ def _needs(
         elif is_bent:
             bent.update(node.output)
         for name in wanted:
-            if not existing.spares(name, root.get(name, name), node, masks=is_masking):
+            if result not in masks.switches and not existing.spares(
+                name, root.get(name, name), node, masks=is_masking
+            ):
                 needs.append((name, node.name))
     return needs

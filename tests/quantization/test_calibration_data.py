@@ -87,6 +87,8 @@ def test_progress_counts_frames():
         (noise(5, 3), r"input 'x' must have the shape \(frames, 4\), not \(5, 3\)"),
         ([FRAMES, np.full((2, 4), np.nan)], "input 'x' holds nan in frame 40"),
         (np.full((2, 4), 1e60), "holds 1e.60 in frame 0"),
+        (np.full((2, 4), -np.inf), "holds -inf in frame 0"),
+        (np.zeros((9, 4)), "all zeros"),
         (FRAMES.astype(str), "must be real numbers"),
         ({"a": FRAMES, "b": FRAMES}, "no key 'x'"),
         ([list(FRAMES)], "has 40 parts"),

@@ -40,6 +40,20 @@ def test_flags_mean_what_the_arguments_do():
     assert ModelWrapper("q.onnx").model == expected.model
 
 
+def test_a_model_that_lacks_nothing_is_written_as_it_is(capsys, tmp_path):
+    assert main(CALIBRATED.split()) == 0
+    assert main(["quantize", "q.onnx", "-o", "again.onnx", "--calibration", "x.npy", "-q"]) == 0
+    assert "no quantizer is missing" in capsys.readouterr().err
+    assert (tmp_path / "again.onnx").read_bytes() == (tmp_path / "q.onnx").read_bytes()
+
+
+def test_a_useless_model_is_not_written(capsys, tmp_path):
+    np.save("x.npy", FRAMES * np.where(np.arange(40) == 3, 1e6, 1)[:, None])
+    assert main(CALIBRATED.split()) == 2
+    assert "would be useless" in capsys.readouterr().err
+    assert not (tmp_path / "q.onnx").exists()
+
+
 def test_a_search_reports_each_layer(capsys):
     assert main(f"{CALIBRATED} --validation x.npy --labels labels.npy --max-loss 5".split()) == 0
     report = capsys.readouterr().out

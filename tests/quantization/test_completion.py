@@ -210,6 +210,24 @@ def test_new_quantizers_widen_where_8_bits_lose_too_much_unless_the_width_is_sta
     assert errors[0] < 0.03 < errors[1]
 
 
+def test_a_float16_model_is_completed_in_float32():
+    body = "w = DequantizeLinear(i, s) a = MatMul(x, w) r = Relu(a) y = MatMul(r, f)"
+    constants = {"i": CONSTANTS["i0"], "s": np.float16(0.11), "f": np.float16(CONSTANTS["f0"])}
+    model = model_of("float16[1,16] x", body, opset=19, **constants)
+    result = quantize(model, FRAMES)
+    assert result.get_initializer("s") == constants["s"]
+    expected = float_answers(model, np.float16(FRAMES)).astype(np.float32)
+    assert relative_error(built_answers(result, FRAMES), expected) < 0.03
+
+
+def test_a_sum_that_lies_on_a_grid_loses_nothing():
+    body = """h = q.Quant<signed=1, narrow=0>(x, half, zero, four) a = MatMul(h, whole)
+        r = Relu(a) y = MatMul(r, g1)"""
+    model = network(body)
+    model.set_initializer("whole", np.sign(LEVELS[0]))
+    assert np.array_equal(*answers(quantize(model, FRAMES), "y"), *answers(model, "y"))
+
+
 def test_a_search_narrows_only_what_is_missing():
     model = network(f"{QDQ_INPUT} [fc1] a = MatMul(h0, f0) r = Relu(a) [fc2] y = MatMul(r, f1)")
     found = search_widths(model, FRAMES, lambda candidate: 1, max_trials=5)

@@ -182,7 +182,7 @@ def test_bad_settings_are_refused(settings, words):
         (lambda: quantize(dense(), noise(2, 4)).transform(Streamline()), "streamlined already"),
         (lambda: dense(np.full((4, 3), np.nan)), "weights of node 'fc' .Gemm. hold NaN"),
         (lambda: model_of("float[1,4] x", "y = Relu(x)"), "nothing to quantize"),
-        (lambda: model_of("float16[1,4] x", "[r] y = Relu(x)"), "'r'.*export the model in float32"),
+        (lambda: model_of("float[1,4] x", "[c] y = Cast<to=16>(x)"), "'c'.*export .* in float32"),
         (
             lambda: model_of("float[1,4] x", "[log] a = Log(x) y = Gemm(a, w)", w=noise(4, 2)),
             "node 'log' .Log. gives NaN",

@@ -1,0 +1,66 @@
+"""A result that is useless on its own calibration frames is refused."""
+
+import numpy as np
+import pytest
+
+from finnlike.core.onnx_exec import execute_onnx
+from finnlike.errors import InputError
+from finnlike.quantization import quantize
+from tests.core.graphs import model_of, noise
+from tests.quantization.models import dense, float_answers, mlp, relative_error
+
+FRAMES = noise(200, 4)
+
+
+def test_an_infinity_that_rounding_makes_in_one_late_frame_is_found():
+    body = "s = ReduceSum<keepdims=0>(x) y = Log(s) z = Gemm(x, w)"
+    model, frames = model_of("float[1,4] x", body, "y z", w=noise(4, 2)), np.abs(FRAMES) + 1
+    quantize(model, frames)
+    frames[-1] = 1e-4
+    with pytest.raises(InputError, match="'y' is NaN or infinite in 1 of the 200"):
+        quantize(model, frames)
+
+
+@pytest.mark.parametrize("settings", [{}, {"weight_bits": 4}])
+def test_an_outlier_that_takes_the_whole_range_is_found(settings):
+    frames = FRAMES.copy()
+    frames[7, 0] = 1e6
+    with pytest.raises(InputError, match=r"useless: its output 'y' is 100% off.*outliers"):
+        quantize(dense(), frames, **settings)
+
+
+def test_an_output_that_no_longer_follows_its_input_is_found():
+    with pytest.raises(InputError, match="'y' is the same in all calibration frames"):
+        quantize(dense(), np.float32(1000.3) + FRAMES / 4)
+
+
+def test_wrong_classes_are_found_and_more_bits_cure_them():
+    body = "a = Gemm(x, w) y = ArgMax<axis=1>(a)"
+    model = model_of("float[1,9] x", body, w=np.eye(9, 8, dtype=np.float32))
+    frames = noise(200, 9)
+    frames[:, 8] *= 300
+    with pytest.raises(InputError, match="--act-bits 12"):
+        quantize(model, frames, act_bits=8)
+    got = execute_onnx(quantize(model, frames, act_bits=16), {"x": frames})["y"]
+    assert (got.ravel() == frames[:, :8].argmax(axis=1)).mean() > 0.95
+
+
+def test_a_narrow_width_that_is_stated_may_lose_much():
+    frames = noise(64, 8)
+    result = quantize(mlp(), frames, weight_bits=2, act_bits=2, ranges="min-max")
+    got = execute_onnx(result, {"x": frames})["y"]
+    assert relative_error(got, float_answers(mlp(), frames)) > 0.5
+
+
+def test_outputs_that_are_constant_in_the_original_too_pass():
+    body = "y = Gemm(x, w) z = Gemm(x, zeros, b) c = Identity(b)"
+    constants = {"w": noise(4, 2), "zeros": np.zeros((4, 2), np.float32), "b": [1.0, 0.0]}
+    result = quantize(model_of("float[1,4] x", body, "y z c", **constants), FRAMES)
+    assert (execute_onnx(result, {"x": FRAMES})["z"] == [1, 0]).all()
+
+
+def test_an_infinity_on_the_way_sets_no_range():
+    body = "r = Relu(x) l = Log(r) a = Gemm(x, w) s = Add(l, a) e = Sigmoid(s) y = Gemm(e, w)"
+    model = model_of("float[1,4] x", body, w=noise(4, 4) / 2)
+    got = execute_onnx(quantize(model, FRAMES), {"x": FRAMES})["y"]
+    assert relative_error(got, float_answers(model, FRAMES)) < 0.05
