@@ -12,6 +12,7 @@ from finnlike.transformation.streamline._expression import (
     MINIMUM,
     Call,
     Expression,
+    Ramp,
     Reals,
     as_ramp,
     bounds,
@@ -20,23 +21,20 @@ from finnlike.transformation.streamline._expression import (
     evaluate,
     is_piecewise_polynomial,
     rebuilt,
-    rounder,
     varying,
 )
-from finnlike.transformation.streamline._fabric import (
-    SIGNIFICANT_BITS,
-    Channels,
-    Fabric,
-    require_fit,
-)
-from finnlike.transformation.streamline._grids import (
+from finnlike.transformation.streamline._fabric import Channels, Fabric, require_fit
+from finnlike.transformation.streamline._grids import Integers, common_unit, find_grid, pair_grid
+from finnlike.transformation.streamline._precision import (
+    LEAST_BITS,
+    MOST_BITS,
     NOISE,
-    Integers,
-    common_unit,
-    find_grid,
-    pair_grid,
+    REMEDY,
+    Widths,
+    beyond_noise,
+    is_dyadic,
 )
-from finnlike.transformation.streamline._tails import LARGEST_TABLE, to_integers
+from finnlike.transformation.streamline._tails import LARGEST_TABLE, to_nearest_integers
 from finnlike.transformation.streamline._values import (
     Affine,
     Curve,
@@ -51,9 +49,6 @@ from finnlike.transformation.streamline._values import (
 
 # Entries up to which a table is cheaper than a few multipliers.
 _SMALL_TABLE = 1 << 12
-# Bits beyond which integers are rounded: of a part of a sum or a join, and of exact multiples.
-_WIDEST_TERM = 36
-_WIDEST_EXACT = 44
 
 
 def table_size(curve: Curve) -> int:
@@ -70,52 +65,74 @@ def described(view: View, function: Expression) -> Live:
     if not np.isfinite(ramp.slope + ramp.offset).all():
         raise Unmappable("its constants make the result infinite or NaN; check them for zeros")
     # Training leaves gains such as 1e-20, which float32 loses beside the offset.
-    lost = np.abs(ramp.slope) * view.range.magnitude < np.abs(ramp.offset) * 2.0**-SIGNIFICANT_BITS
+    lost = np.abs(ramp.slope) * view.range.magnitude < np.abs(ramp.offset) * 2.0**-LEAST_BITS
     return Affine.of(view, np.where(lost, 0.0, ramp.slope), ramp.offset)
+
+
+def values_of(curve: Curve) -> Reals:
+    """With a last axis for its stream's integers, each element's cut to its own bounds."""
+    function, reach = curve.expression, curve.view.range
+    low, high = curve.view.bounds_for(*(constant.values for constant in constants_of(function)))
+    inputs = np.clip(np.arange(reach.least, reach.most + 1), low[..., None], high[..., None])
+    return evaluate(rebuilt(function, lambda values: values[..., None]), inputs)
 
 
 def settled(fabric: Fabric, value: Live) -> Affine:
     """A curve that no quantizer follows, as integers on its own grid or else on a very fine one."""
     if isinstance(value, Affine):
         return value
-    function, reach = value.expression, value.view.range
-    low, high = value.view.bounds_for(*(constant.values for constant in constants_of(function)))
+    function, step = value.expression, 1.0
     if (ramp := as_ramp(function)) and ramp.has_one_clamp:
         marks = np.hstack([part[np.isfinite(part)] for part in vars(ramp).values()])
-        largest = np.maximum(*np.abs(bounds(function, low, high)))
-        # One clamp serves all units, so a channel with a finer unit must stay inside it.
-        clamps = np.abs([ramp.low.flat[0], ramp.high.flat[0]])
-        crowding = 2 * largest.max() / clamps[clamps > 0].min(initial=np.inf)
-        largest = np.minimum(largest * max(crowding, 1), largest.max())
+        largest = _largest_on_ramp(value, ramp)
+        # A unit that is the slope times a power of two takes a shift and no multiplier.
+        step = float(np.abs(ramp.slope).max()) if np.ptp(np.abs(ramp.slope)) == 0 else 1.0
     elif table_size(value) > _SMALL_TABLE and is_piecewise_polynomial(function):
         return _from_parts(fabric, value)
     elif table_size(value) <= LARGEST_TABLE // 4:
-        inputs = np.clip(np.arange(reach.least, reach.most + 1), low[..., None], high[..., None])
-        table = evaluate(rebuilt(function, lambda values: values[..., None]), inputs)
-        table = np.where(np.isfinite(table), table, 0)
+        table = values_of(value)
         marks, largest = np.unique(table), np.abs(table).max(axis=-1)
     else:
+        raise Unmappable(f"it takes the result of an activation that is not quantized; {REMEDY}")
+    if not np.isfinite(largest).all():
         raise Unmappable(
-            "it takes the result of an activation that is not quantized; add a quantizer after it"
+            "it takes a value that can be infinite or NaN; clip the input of any Log, Sqrt, Exp, "
+            f"Pow or Div on the way, or {REMEDY}"
         )
-    unit = _fine_unit(compact(largest, len(value.view.shape)))
-    if marks.size and (grid := find_grid(marks.reshape(-1, 1))):
-        unit = np.maximum(unit, grid[1][0])
-    return _in_units(fabric, value, unit)
+    largest, step = compact(largest, len(value.view.shape)), step or 1.0
+    unit = _fine_unit(largest / step, fabric.widths) * step
+    if not (marks.size and (grid := find_grid(marks.reshape(-1, 1)))):
+        return _in_units(fabric, value, unit)
+    own = grid[1][0]
+    # Where float32 may be exact, the design has to be, at any width that it can have.
+    if is_dyadic(own) and largest.max() < own * 2.0 ** (MOST_BITS - 2):
+        unit = np.minimum(unit, own)
+    return _in_units(fabric, value, np.maximum(unit, own), whole=bool((unit <= own).all()))
 
 
-def _fine_unit(largest: Reals) -> Reals:
+def _largest_on_ramp(curve: Curve, ramp: Ramp) -> Reals:
+    ends = curve.view.bounds_for(*(constant.values for constant in constants_of(curve.expression)))
+    largest = np.maximum(*np.abs(bounds(curve.expression, *ends)))
+    # One clamp serves all units, so a channel with a finer unit must stay inside it.
+    clamps = np.abs([ramp.low.flat[0], ramp.high.flat[0]])
+    crowding = 2 * largest.max() / clamps[clamps > 0].min(initial=np.inf)
+    crowded: Reals = np.minimum(largest * max(crowding, 1), largest.max())
+    return crowded
+
+
+def _fine_unit(largest: Reals, widths: Widths) -> Reals:
     """For values up to these sizes. Those within three bits of each other share a unit."""
     top = np.frexp(largest.max())[1]
     below = np.where(largest > 0, top - np.frexp(largest)[1], 0) // 3 * 3
-    return compact(np.ldexp(1.0, top - below - SIGNIFICANT_BITS + 2), largest.ndim)
+    return compact(np.ldexp(1.0, top - below - widths.value + 2), largest.ndim)
 
 
-def _in_units(fabric: Fabric, value: Live, unit: Reals) -> Affine:
+def _in_units(fabric: Fabric, value: Live, unit: Reals, *, whole: bool = False) -> Affine:
     # No value reaches the clamp, but the looser ranges of a whole channel might.
-    units = clip(value.expression / unit, -(2.0**SIGNIFICANT_BITS), 2.0**SIGNIFICANT_BITS)
-    whole = to_integers(fabric, Curve(value.view, rounder("HALF_EVEN")(units)))
-    return Affine.of(whole.view, whole.scale * unit, whole.bias * unit)
+    most = 2.0 ** (MOST_BITS if whole else fabric.widths.value)
+    units = Curve(value.view, clip(value.expression / unit, -most, most))
+    near = to_nearest_integers(fabric, units, whole=whole)
+    return Affine.of(near.view, near.scale * unit, near.bias * unit)
 
 
 def _from_parts(fabric: Fabric, curve: Curve) -> Affine:
@@ -142,28 +159,34 @@ def with_integer_for(fabric: Fabric, value: Affine, real: float) -> Affine:
     scale = np.where(dead, offset, np.where(value.scale == 0, 1.0, value.scale))
     shift = compact(offset / scale, len(view.shape))
     reach = view.magnitudes(scale, shift)
-    factor = _clearing_factor(shift, reach)
-    if factor == 1 and shift.size == 1 and value.scale.all():
+    # One shift for all is the padding's alone. Any other moves each element, and must be finer.
+    alone = shift.size == 1 and bool(value.scale.all())
+    size = np.abs(value.bias / scale) + np.abs(shift) * dead
+    if alone and _clearing_factor(shift, np.abs(shift), reach, fabric.widths) == 1:
         pad = -round(shift.item())
         if view.has_padding and view.pad != pad:
             view = fabric.in_order(view)
-        return replace(value, view=replace(view, pad=pad))
-    if (np.abs(shift) + reach).max() * factor > 2.0**_WIDEST_TERM:
+        stream = view.stream.with_more_errors(beyond_noise(np.rint(shift), shift))
+        return replace(value, view=replace(view, stream=stream, pad=pad))
+    factor = _clearing_factor(shift, size, reach, fabric.widths)
+    if (np.abs(shift) + reach).max() * factor > 2.0**fabric.widths.term:
         sizes = np.abs(value.scale) * reach + np.abs(offset)
-        whole = _in_units(fabric, Affine(view, value.scale, offset), _fine_unit(sizes.max()))
+        unit = _fine_unit(sizes.max(), fabric.widths)
+        whole = _in_units(fabric, Affine(view, value.scale, offset), unit)
         return with_integer_for(fabric, replace(whole, bias=whole.bias + real), real)
-    factors = np.where(value.scale == 0, 0, factor)
+    factors, offsets = np.where(value.scale == 0, 0, factor), np.rint(shift * factor)
+    errors = beyond_noise(offsets, shift * factor, size * factor)
     view = fabric.in_order(view) if view.has_padding else view
-    view = fabric.scaled(view, factors, np.rint(shift * factor), also=0)
+    view = fabric.scaled(view, factors, offsets, also=0, errors=errors)
     return Affine.of(replace(view, pad=0), scale / factor, real)
 
 
-def _clearing_factor(shifts: Reals, reach: Reals) -> int:
-    """What makes these shifts whole, within noise of themselves or of the integers they shift."""
-    allowed = np.maximum(np.abs(shifts) * NOISE / 4, np.maximum(reach, 1) * NOISE / 16)
+def _clearing_factor(shifts: Reals, sizes: Reals, reach: Reals, widths: Widths) -> int:
+    """What makes these shifts whole, within the noise of `sizes` or of the integers they shift."""
+    allowed = np.maximum(sizes * NOISE / 4, np.maximum(reach, 1) * 8 * widths.negligible)
     shifts, allowed = np.broadcast_arrays(shifts, allowed)
     shifts, allowed = (each[shifts != np.rint(shifts)] for each in (shifts, allowed))
-    for factor in (*range(1, 256), *(1 << n for n in range(8, SIGNIFICANT_BITS))):
+    for factor in (*range(1, 256), *(1 << n for n in range(8, widths.value))):
         if (np.abs(shifts * factor - np.rint(shifts * factor)) <= allowed * factor).all():
             break
     return factor
@@ -186,30 +209,49 @@ def levelled(fabric: Fabric, value: Affine, axes: Shape, *, bias: bool) -> Affin
             return value
         signs = np.where(value.scale < 0, -1, 1)
         return Affine.of(fabric.scaled(value.view, signs, 0), value.scale * signs, value.bias)
-    common = value.bias.min(axis=axes, keepdims=True) if bias else value.bias
+    # The bias nearest to zero stays, so that no element is measured from a far larger one.
+    common = _nearest_to_zero(value.bias, axes) if bias else value.bias
     scale, offset, reach = np.broadcast_arrays(
         value.scale, value.bias - common, value.view.magnitudes(value.scale, value.bias - common)
     )
     kept = [1 if axis in axes else size for axis, size in enumerate(scale.shape)]
+    widths = fabric.widths
 
     def columns(values: Reals) -> Reals:
         return np.moveaxis(values, axes, range(len(axes))).reshape(-1, int(np.prod(kept)))
 
-    fine = _fine_unit((np.abs(scale) * reach + offset).max(axis=axes, keepdims=True))
-    if grid := common_unit(columns(scale), columns(reach)):
+    fine = _fine_unit((np.abs(scale) * reach + np.abs(offset)).max(axes, keepdims=True), widths)
+    if grid := common_unit(columns(scale), columns(reach), 16 * widths.negligible):
         unit = grid[1].reshape(kept)
         factors = np.rint(scale / unit)
         offset = (value.bias_for(factors * unit) - common) / unit if bias else offset
         # An offset that is not on the scales' grid takes a finer one.
-        finer = _clearing_factor(offset, np.abs(factors) * reach)
-        if (np.abs(factors) * reach + np.abs(offset)).max() * finer < 2.0**_WIDEST_EXACT:
-            view = fabric.scaled(value.view, factors * finer, np.rint(offset * finer))
+        finer = _clearing_factor(offset, np.abs(offset), np.abs(factors) * reach, widths)
+        if (np.abs(factors) * reach + np.abs(offset)).max() * finer < 2.0**widths.exact:
+            offsets = np.rint(offset * finer)
+            errors = beyond_noise(offsets, offset * finer)
+            errors = errors + _drift(factors * finer, scale / unit * finer, reach)
+            view = fabric.scaled(value.view, factors * finer, offsets, errors=errors)
             return Affine.of(view, unit / finer, common if bias else value.bias_for(factors * unit))
     whole = _in_units(fabric, Affine.of(value.view, value.scale, value.bias - common), fine)
     return Affine.of(whole.view, whole.scale, whole.bias + common)
 
 
-def shortened(fabric: Fabric, value: Affine, bits: int = _WIDEST_TERM) -> Affine:
+def _nearest_to_zero(values: Reals, axes: Shape) -> Reals:
+    least = np.abs(values).min(axis=axes, keepdims=True)
+    return np.where((values == least).any(axis=axes, keepdims=True), least, -least)
+
+
+def _drift(factors: Reals, wanted: Reals, reach: Reals) -> Reals:
+    """The error of whole factors, on integers that are up to twice their reach from zero."""
+    return beyond_noise(factors, wanted) * 2 * reach
+
+
+def shortened(fabric: Fabric, value: Affine, bits: int | None = None) -> Affine:
+    """Rounded to this many bits, or else to those of a term of a sum."""
+    if bits is None:
+        exact = is_dyadic(value.scale) and not value.view.stream.errors.any()
+        bits = max(fabric.widths.term, MOST_BITS * exact)
     view = value.view
     if view.stream.datatype.bitwidth() <= bits:
         return value
@@ -231,18 +273,21 @@ def add(fabric: Fabric, a: Affine, b: Affine) -> Affine:
     # Bounds by their bits alone, so that alike channels share one search.
     terms = (*terms[:2], *(np.ldexp(1.0, np.frexp(reach)[1]) for reach in terms[2:]))
     distinct, which = np.unique(np.stack(terms, -1).reshape(-1, 4), axis=0, return_inverse=True)
-    grids = np.array([pair_grid(*each) for each in distinct.tolist()], np.float64)
+    negligible = fabric.widths.negligible
+    grids = np.array([pair_grid(*each, negligible) for each in distinct.tolist()], np.float64)
     first, second, unit = np.moveaxis(grids[which.reshape(terms[0].shape)], -1, 0)
     sizes = np.abs(first) * terms[2] + np.abs(second) * terms[3]
     require_fit(float(sizes.max()))
-    if sizes.max() > 2.0 ** (_WIDEST_TERM - 1):
+    if sizes.max() > 2.0 ** (fabric.widths.term - 1):
         # All channels are made equally wide, since all will lose the same number of bits.
         gain = np.ldexp(1.0, np.frexp(sizes.max())[1] - np.frexp(sizes)[1]) ** (sizes > 0)
         first, second, unit = first * gain, second * gain, unit / gain
-    channels = Channels.find(view, [first, second])
+    errors = _drift(first, terms[0] / unit, terms[2]) + _drift(second, terms[1] / unit, terms[3])
+    channels = Channels.find(view, [first, second, errors])
     assert channels is not None, "an aligned stream has one position for each element"
     factors = np.stack([channels.pick(first), channels.pick(second)], axis=1).astype(np.int64)
     total = _joined(fabric, "add", view, other, factors)
+    total = replace(total, stream=total.stream.with_more_errors(channels.pick(errors)))
     return Affine.of(total, unit, a.bias_for(first * unit) + b.bias_for(second * unit))
 
 

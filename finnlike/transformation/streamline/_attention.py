@@ -32,8 +32,8 @@ from finnlike.transformation.streamline._values import (
 # Work with weights never stays on the host, whatever comes before it.
 WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "XnorPopcountMatMul"})
 
-# Fraction bits that put a result beyond what float32 could tell from the true one.
-FRACTION_BITS = 24
+# Of the weights of a Softmax. The product of two has to fit an integer.
+_MOST_WEIGHT_BITS = 30
 # A score this far below another has no weight that those bits could hold.
 _NEGLIGIBLE = 24.0
 # Stands in for minus infinity in a mask.
@@ -80,7 +80,8 @@ def fraction(fabric: Fabric, part: View, whole: View, bits: int) -> Affine:
         divisor_type=divisors.datatype,
         bits=bits,
     )
-    return Affine.of(View(fabric.add(op, part.stream, divisors), part.index), 2.0**-bits)
+    quotients = fabric.add(op, part.stream, divisors).with_more_errors(1.0)
+    return Affine.of(View(quotients, part.index), 2.0**-bits)
 
 
 def is_inner_softmax(source: Source, node: NodeProto) -> bool:
@@ -128,13 +129,20 @@ def translate_softmax(source: Source, node: NodeProto) -> None:
     fabric, x = source.fabric, source.affine(node.input[0])
     axes = (setting(node, "axis", -1) % len(x.view.shape),)
     x = levelled(fabric, _with_masks_in_reach(x, axes), axes, bias=True)
+    # No share moves by more than half of the largest error in its row's scores.
+    inherited = float((np.abs(x.scale) * x.view.errors).max()) / 2
+    x = replace(x, view=x.view.as_exact())
     best = broadcast(maximum(fabric, x, axes), x.view.shape)
     gaps = add(fabric, Affine(x.view, -x.scale, -x.bias), best)
-    bits = min(FRACTION_BITS + x.view.shape[axes[0]].bit_length(), 30)
-    weights = _decay(fabric, gaps, bits)
-    total = over_axes(fabric, weights, axes, "sum")
-    source.values[node.output[0]] = fraction(fabric, weights, total, FRACTION_BITS + 1)
-    source.approximated.add(node.output[0])
+    inherited += float((gaps.scale * gaps.view.errors).max()) / 2
+    fraction_bits = min(fabric.widths.fraction, _MOST_WEIGHT_BITS + 2)
+    bits = min(fraction_bits + x.view.shape[axes[0]].bit_length(), _MOST_WEIGHT_BITS)
+    weights, rounding = _decay(fabric, replace(gaps, view=gaps.view.as_exact()), bits)
+    y = fraction(fabric, weights, over_axes(fabric, weights, axes, "sum"), fraction_bits + 1)
+    # The error of the total is relative to each share, and less than a float32 sum may have.
+    errors = (inherited + rounding * 2.0**-bits) / y.scale
+    view = replace(y.view, stream=y.view.stream.with_more_errors(errors))
+    source.values[node.output[0]] = replace(y, view=view)
 
 
 def _with_masks_in_reach(x: Affine, axes: tuple[int, ...]) -> Affine:
@@ -145,7 +153,7 @@ def _with_masks_in_reach(x: Affine, axes: tuple[int, ...]) -> Affine:
     lead_scale, lead_bias, lead_reach = (
         np.take_along_axis(each, lead, axes[0]) for each in (scale, bias, reach)
     )
-    if (np.abs(lead_bias) > 2.0**FRACTION_BITS).any():
+    if (np.abs(lead_bias) > 2.0**24).any():
         raise Unmappable("its mask hides every score of a row; leave at least one")
     masked = bias + reach < lead_bias - lead_reach - _NEGLIGIBLE
     step = np.where(lead_scale == 0, 1, np.abs(lead_scale))
@@ -155,12 +163,12 @@ def _with_masks_in_reach(x: Affine, axes: tuple[int, ...]) -> Affine:
 
 def rounded(fabric: Fabric, view: View, function: Expression, mode: str = "HALF_EVEN") -> View:
     """A function of the view's integers, as integers of its own."""
-    whole = to_integers(fabric, Curve(view, rounder(mode)(function)))
+    whole = to_integers(fabric, Curve(view, rounder(mode)(function))).value
     return fabric.scaled(whole.view, whole.scale, whole.bias)
 
 
-def _decay(fabric: Fabric, gaps: Affine, bits: int) -> View:
-    """exp(-gap) * 2**bits, as the product of a small table for each digit of the gap."""
+def _decay(fabric: Fabric, gaps: Affine, bits: int) -> tuple[View, float]:
+    """exp(-gap) * 2**bits, as the product of a small table for each digit of the gap; its error."""
     finest = gaps.scale[gaps.scale > 0].min(initial=np.inf)  # Rows of equal scores have no scale.
     most = max(1, min(gaps.view.range.most, math.ceil(_NEGLIGIBLE / finest)))
     rest, factors = rounded(fabric, gaps.view, clip(X, 0, most)), []
@@ -176,4 +184,5 @@ def _decay(fabric: Fabric, gaps: Affine, bits: int) -> View:
         both = shortened(fabric, multiply(fabric, Affine.of(a), Affine.of(b)))
         return rounded(fabric, both.view, both.expression / 2.0**bits)
 
-    return reduce(product, factors)
+    # Each table and each product rounds, and no factor is above one.
+    return reduce(product, factors), 1.1 * len(factors) - 0.5

@@ -19,7 +19,8 @@ def translate_lookup(source: Source, inputs: InputSide, node: NodeProto) -> None
     rows, row_shape = len(table), table.shape[1:]
     indices = inputs.indices(node.input[1], rows)
     fabric = source.fabric
-    view = fabric.in_order(fabric.scaled(indices.view, indices.scale, indices.bias))
+    source.proof.require_close(indices)
+    view = fabric.in_order(fabric.scaled(indices.view.as_exact(), indices.scale, indices.bias))
 
     # A quantizer after the look-up is applied to the table instead, if it treats all rows alike.
     after = source.quantization_after(name) if axis == 0 else None

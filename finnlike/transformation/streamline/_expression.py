@@ -20,11 +20,17 @@ Interval = tuple[Reals, Reals]
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """Without `bounds`, it never falls when an argument rises."""
+    """Without `bounds`, it never falls when an argument rises.
+
+    A smooth function of one argument says where it is `steepest`; its slope only falls from there.
+    One that `is_noise` does no more than the model's own rounding to its float type.
+    """
 
     at: Callable[..., Any]
     bounds: Callable[..., Interval] | None = None
     rounding: str | None = None
+    steepest: float | None = None
+    is_noise: bool = False
 
     def __call__(self, *arguments: "Expression | ArrayLike") -> "Call":
         return Call(self, tuple(map(_as_expression, arguments)))
@@ -112,7 +118,7 @@ def bounds(root: Expression, low: Reals, high: Reals) -> Interval:
     with np.errstate(all="ignore"):
         for part in in_order(root):
             if isinstance(part, Call):
-                known[part] = _call_bounds(part.function, [known[a] for a in part.arguments])
+                known[part] = call_bounds(part.function, [known[a] for a in part.arguments])
             else:
                 known[part] = (part.values,) * 2 if isinstance(part, Constant) else (low, high)
     return known[root]
@@ -123,7 +129,7 @@ def evaluate(root: Expression, x: ArrayLike = 0.0) -> Reals:
     return np.asarray(bounds(root, point, point)[0], np.float64)
 
 
-def _call_bounds(function: Function, arguments: list[Interval]) -> Interval:
+def call_bounds(function: Function, arguments: list[Interval]) -> Interval:
     if all(low is high for low, high in arguments):
         value = function.at(*(low for low, _ in arguments))
         return value, value
@@ -205,9 +211,9 @@ SELECT = Function(lambda condition, a, b: np.where(condition > 0, a, b), _select
 NOT_NEGATIVE = Function(lambda x: np.heaviside(x, 1.0))
 POSITIVE = Function(lambda x: np.heaviside(x, 0.0))
 SIN = Function(np.sin, _sine_bounds)
-SIGMOID = Function(lambda x: 1 / (1 + np.exp(-x)))
-SOFTPLUS = Function(lambda x: np.logaddexp(0.0, x))
-ERF = Function(_erf)
+SIGMOID = Function(lambda x: 1 / (1 + np.exp(-x)), steepest=0.0)
+SOFTPLUS = Function(lambda x: np.logaddexp(0.0, x), steepest=np.inf)
+ERF = Function(_erf, steepest=0.0)
 
 
 def clip(x: Expression, low: Expression | ArrayLike, high: Expression | ArrayLike) -> Expression:

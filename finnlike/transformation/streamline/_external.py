@@ -42,7 +42,9 @@ def translate_external(source: Source, node: NodeProto) -> None:
             inputs.append(source.fixed(name).values.copy() if name else None)
         else:
             value = source.affine(name)
-            streams.append(source.fabric.in_order(value.view, order(value.view.shape)).stream)
+            source.proof.require_close(value)
+            view = source.fabric.in_order(value.view.as_exact(), order(value.view.shape))
+            streams.append(view.stream)
             inputs.append(_operand(value, streams[-1]))
     try:
         conversion = converter.convert(node, inputs)

@@ -12,8 +12,10 @@ from finnlike.core._integers import MAX_BITS, Range, divisors, type_of
 from finnlike.custom_ops._reorder import Reorder
 from finnlike.custom_ops._requantize import Requantize
 from finnlike.transformation._rewiring import LayerNames
+from finnlike.transformation.streamline._error_flow import inherited_errors
 from finnlike.transformation.streamline._expression import Reals
 from finnlike.transformation.streamline._patterns import read_patterns
+from finnlike.transformation.streamline._precision import LEAST_BITS, REMEDY, Precision, Widths
 from finnlike.transformation.streamline._values import (
     Positions,
     Shape,
@@ -23,23 +25,25 @@ from finnlike.transformation.streamline._values import (
     one_period,
 )
 
-# Bits that carry all that float32 can tell apart in a value, with room to spare.
-SIGNIFICANT_BITS = 30
-
 
 def require_fit(magnitude: float) -> None:
     if not magnitude < 2.0 ** (MAX_BITS - 1):
         raise Unmappable(
-            f"its integers would need more than {MAX_BITS} bits; put a quantizer before it, "
-            "or use narrower types"
+            f"its integers would need more than {MAX_BITS} bits; use narrower types, or {REMEDY}"
         )
 
 
 class Fabric:
-    def __init__(self, taken_names: Iterable[str]) -> None:
+    def __init__(self, taken_names: Iterable[str], precision: Precision) -> None:
         self.layers: list[Layer] = []
+        self.streams: dict[str, Stream] = {}
         self.origin = ""  # the source node that is being translated
         self._names = LayerNames(taken_names)
+        self._precision = precision
+
+    @property
+    def widths(self) -> Widths:
+        return self._precision.of(self.origin)
 
     def add(self, op: HardwareOp, *inputs: Stream, also: int | None = None) -> Stream:
         """Adds an operator with the narrowest output type, which holds the value `also` too."""
@@ -49,7 +53,9 @@ class Fabric:
             op = replace(op, **{op.result_field: wanted.datatype})
         layer = self._names.layer(op, [stream.name for stream in inputs], self.origin)
         self.layers.append(layer)
-        return Stream(layer.outputs[0], op.outputs[0].datatype, op.outputs[0].elements, bounds)
+        self.streams.update((stream.name, stream) for stream in inputs)
+        (port,), errors = op.outputs, one_period(inherited_errors(op, inputs))
+        return Stream(layer.outputs[0], port.datatype, port.elements, bounds, errors)
 
     def holding(self, stream: Stream, value: int) -> Stream:
         """The same integers in a type that has room for `value`."""
@@ -60,11 +66,11 @@ class Fabric:
     def shortened(self, stream: Stream, bits: int) -> tuple[Stream, float]:
         """Rounded to this many bits, though never to less than float32 has; and its new unit."""
         reach = stream.range
-        drop = reach.magnitude.bit_length() + 1 - max(bits, SIGNIFICANT_BITS)
+        drop = reach.magnitude.bit_length() + 1 - max(bits, LEAST_BITS)
         if drop <= 0:
             return stream, 1.0
         op = narrowing(stream, [1], drop, reach.least >> drop, -(-reach.most >> drop))
-        return self.add(op, stream), 2.0**drop
+        return self.add(op, stream).with_more_errors(0.5), 2.0**drop
 
     def arrange(self, view: View, index: Positions) -> Stream:
         """A stream of the view's integers at these positions."""
@@ -77,9 +83,11 @@ class Fabric:
         for nest in nests:
             pad = view.pad if index.min() < 0 else 0
             stream = self.add(Reorder.of(nest, stream.datatype, stream.elements, pad), stream)
+        # Approximations are sized by bounds and errors, so each element keeps its own.
+        if nests and (errors := view.stream.errors).size > 1:
+            stream = replace(stream, errors=one_period(errors[index.ravel() % errors.size]))
         if not nests or reach.low.size == 1:
             return stream
-        # Approximations are sized by these bounds, so each element keeps its own.
         channel = np.where(index < 0, -1, index % reach.low.size).ravel()
         ends = np.append(np.stack([reach.low, reach.high], axis=1), [[view.pad] * 2], axis=0)
         return replace(stream, range=Range(*one_period(ends[one_period(channel)]).T))
@@ -107,15 +115,25 @@ class Fabric:
         return view, found
 
     def scaled(
-        self, view: View, factors: ArrayLike, offsets: ArrayLike, *, also: int | None = None
+        self,
+        view: View,
+        factors: ArrayLike,
+        offsets: ArrayLike,
+        *,
+        also: int | None = None,
+        errors: ArrayLike = 0.0,
     ) -> View:
-        """integer * factor + offset, for whole numbers that broadcast against the view."""
-        constants = [np.asarray(each, np.float64) for each in (factors, offsets)]
+        """integer * factor + offset, for whole numbers that broadcast against the view.
+
+        `errors` are what it has cost to make them whole.
+        """
+        constants = [np.asarray(each, np.float64) for each in (factors, offsets, errors)]
         if (constants[0] == 1).all() and not constants[1].any():
-            return view
+            return replace(view, stream=view.stream.with_more_errors(constants[2].max()))
         view, channels = self.by_channel(view, constants)
-        op = multiply_add(view.stream, channels.pick(constants[0]), channels.pick(constants[1]))
-        return replace(view, stream=self.add(op, view.stream, also=also))
+        factors, offsets, errors = map(channels.pick, constants)
+        stream = self.add(multiply_add(view.stream, factors, offsets), view.stream, also=also)
+        return replace(view, stream=stream.with_more_errors(errors))
 
 
 class Channels:

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finnlike.transformation.streamline._expression import Reals
+from finnlike.transformation.streamline._precision import NOISE
 
 Integers = NDArray[np.int64]
 Grid = tuple[Integers, Reals]
 
-# The relative error that two float32 roundings make. Approximations here stay within it.
-NOISE = 2.0**-23
 # Float32 numbers that were never quantized need more bits than this to share a unit.
 _EXACT_BITS = 22
 # The bits of the largest value, where no smaller grid exists.
@@ -49,17 +48,17 @@ def find_grid(columns: Reals) -> Grid | None:
     return integers * multiples, np.full_like(units, unit)
 
 
-def common_unit(scales: Reals, reach: Reals) -> Grid | None:
+def common_unit(scales: Reals, reach: Reals, negligible: float = 0.0) -> Grid | None:
     """For each column of scales, whose integers reach so far, a unit that keeps float32 noise.
 
-    There is none if wide integers with a small scale meet narrow ones with a large scale.
+    A term may be further off, by a `negligible` share of the largest.
     """
     grid = find_grid(scales)
     if grid is None or (np.abs(grid[0]) * reach).max() > _EXACT_IN_FLOAT32:
         grid = _nearly(scales, _MOST_STEPS) or grid
     integers, units = grid or fixed_point(scales)
     terms = np.abs(scales) * reach
-    allowed = np.maximum(NOISE * terms, NOISE / 8 * terms.max(axis=0))
+    allowed = np.maximum(NOISE * terms, negligible * terms.max(axis=0))
     return (
         (integers, units) if (np.abs(integers * units - scales) * reach <= allowed).all() else None
     )
@@ -110,16 +109,20 @@ def _fewest_steps(ratios: Reals, most: int) -> int | None:
     return None
 
 
-def pair_grid(a: float, b: float, reach_a: float, reach_b: float) -> tuple[int, int, float]:
-    """Small integers and a unit for the scales of two terms, whose integers reach so far."""
+def pair_grid(
+    a: float, b: float, reach_a: float, reach_b: float, negligible: float
+) -> tuple[int, int, float]:
+    """Small integers and a unit for the scales of two terms, whose integers reach so far.
+
+    The term of the smaller scale is within noise, or off by a `negligible` share of the other.
+    """
     if abs(a) < abs(b):
-        second, first, unit = pair_grid(b, a, reach_b, reach_a)
+        second, first, unit = pair_grid(b, a, reach_b, reach_a, negligible)
         return first, second, unit
     if a == 0:
         return 0, 0, 1.0
     ratio = Fraction(b) / Fraction(a)
-    # A term that is far smaller than the other drowns in the rounding of their sum.
-    tolerance = max(abs(ratio) * NOISE / 2, 2.0**-30 * reach_a / reach_b)
+    tolerance = max(abs(ratio) * NOISE / 2, negligible * reach_a / reach_b)
     near, limit = ratio, 1
     if max(ratio.denominator * reach_a, abs(ratio.numerator) * reach_b) > _EXACT_IN_FLOAT32:
         while abs((near := ratio.limit_denominator(limit)) - ratio) > tolerance:

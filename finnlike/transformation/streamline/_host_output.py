@@ -6,7 +6,7 @@ from onnx import TensorProto
 from finnlike.core._hardware_node import element_type
 from finnlike.core._partition import HostPort
 from finnlike.core._tensor_types import TensorType
-from finnlike.transformation.streamline._arithmetic import settled, table_size
+from finnlike.transformation.streamline._arithmetic import settled, table_size, values_of
 from finnlike.transformation.streamline._expression import as_ramp
 from finnlike.transformation.streamline._host_graph import HostGraph
 from finnlike.transformation.streamline._host_input import nodes_towards, streamed_shape
@@ -19,6 +19,8 @@ from finnlike.transformation.streamline._values import Affine, Curve, Fixed, Str
 
 # A last activation with a larger table than this costs the host less than it would the fabric.
 _LARGEST_FINAL_TABLE = 1 << 16
+# Nor does fixed point suit one whose largest value is more than this many times a usual one.
+_WIDEST_SPREAD = 1 << 10
 
 
 class OutputSide:
@@ -26,33 +28,44 @@ class OutputSide:
         self._source, self._host = source, host
         self.ports: list[tuple[Stream, str, HostPort]] = []
 
-    def provide(self, name: str, output: str) -> None:
-        """Makes a source tensor available on the host, for the sake of this model output."""
+    def provide(self, name: str, output: str, *, proven: bool = False) -> None:
+        """Makes a source tensor available on the host, for the sake of this model output.
+
+        It is `proven` if its error has been counted in a tensor that the host makes of it.
+        """
         source, host = self._source, self._host
         if not name or name in host:
             return
         value = source.value(name)
+        source.fabric.origin = source.producers[name].name if name in source.producers else ""
+        if isinstance(value, Curve) and not self._stays_on_host(name, value):
+            value, proven = settled(source.fabric, value), False
+        if isinstance(value, Affine | Curve) and not proven:
+            scores = any(node.op_type == "Softmax" for node in source.readers[name])
+            source.proof.require_close(value, scores=scores)
         if isinstance(value, Fixed):
             host.constant(source.executor.constants[name], name, name)
         elif isinstance(value, Affine):
             self._open(name, output, value)
-        elif isinstance(value, Curve) and not self._stays_on_host(name, value):
-            source.fabric.origin = source.producers[name].name
-            self._open(name, output, settled(source.fabric, value))
         else:
             node = source.producers[name]
             for each in node.input:
-                self.provide(each, output)
+                self.provide(each, output, proven=isinstance(value, Curve))
             host.copy(node)
 
     def _stays_on_host(self, name: str, curve: Curve) -> bool:
-        if self._source.producers[name].op_type not in {*POINTWISE, *RESHAPES, "Transpose"}:
-            return False
-        return as_ramp(curve.expression) is not None or table_size(curve) > _LARGEST_FINAL_TABLE
+        source = self._source
+        if table_size(curve) <= _LARGEST_FINAL_TABLE and not as_ramp(curve.expression):
+            # The host has infinities, and keeps the small values of an Exp beside its large ones.
+            largest, size = (
+                np.abs(values_of(curve)).max(),
+                source.proof.probes.size(curve.view, curve.expression),
+            )
+            return not largest <= _WIDEST_SPREAD * size
+        return source.producers[name].op_type in {*POINTWISE, *RESHAPES, "Transpose"}
 
     def _open(self, name: str, output: str, value: Affine) -> None:
         source, host, view = self._source, self._host, value.view
-        source.fabric.origin = source.producers[name].name if name in source.producers else ""
         layout = _as_transposition(view)
         if layout is None:
             view = source.fabric.in_order(view)

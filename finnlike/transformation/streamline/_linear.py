@@ -18,7 +18,6 @@ from finnlike.transformation.streamline._bfloat16 import bfloat16_grid
 from finnlike.transformation.streamline._expression import Reals
 from finnlike.transformation.streamline._fabric import Fabric, require_fit
 from finnlike.transformation.streamline._grids import (
-    NOISE,
     Integers,
     common_unit,
     exact_grid,
@@ -26,6 +25,7 @@ from finnlike.transformation.streamline._grids import (
     fixed_point,
     own_grids,
 )
+from finnlike.transformation.streamline._precision import NOISE
 from finnlike.transformation.streamline._source import Source, setting
 from finnlike.transformation.streamline._values import (
     Affine,

@@ -10,10 +10,10 @@ from onnx import NodeProto
 
 from finnlike.core._nodes import evaluate_node
 from finnlike.transformation.streamline._arithmetic import with_integer_for
-from finnlike.transformation.streamline._elementwise import quantized
 from finnlike.transformation.streamline._expression import Reals, bounds, rebuilt
 from finnlike.transformation.streamline._joins import concatenated
 from finnlike.transformation.streamline._quantizers import Quantizer
+from finnlike.transformation.streamline._quantizing import quantized
 from finnlike.transformation.streamline._source import Source, setting
 from finnlike.transformation.streamline._values import (
     Affine,
@@ -69,8 +69,12 @@ def _taking(positions: Positions) -> Move:
     return lambda array: np.ravel(array)[positions]
 
 
+def pads_a_constant(node: NodeProto) -> bool:
+    return node.op_type == "Pad" and bool(setting(node, "mode", "constant") == "constant")
+
+
 def translate_move(source: Source, node: NodeProto) -> None:
-    if node.op_type == "Pad" and setting(node, "mode", "constant") == "constant":
+    if pads_a_constant(node):
         return _translate_pad(source, node)
     value = source.live(node.input[0])
     for name, move in zip(node.output, moves_of(source, node), strict=True):
@@ -134,7 +138,7 @@ def translate_concat(source: Source, node: NodeProto) -> None:
     for each in names:
         part = range(start, start + source.shape(each)[axis])
         share = _restricted(after.quantizer, len(shape), axis, part)
-        parts.append(quantized(source.fabric, source.live(each), share))
+        parts.append(quantized(source, source.live(each), share))
         start = part.stop
     source.record(after, concatenated(source.fabric, parts, axis))
 

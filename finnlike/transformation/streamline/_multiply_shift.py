@@ -7,12 +7,14 @@ import numpy as np
 from finnlike.core._integers import MAX_BITS, rounding_offset, type_of
 from finnlike.custom_ops._requantize import Requantize
 from finnlike.transformation.streamline._expression import Ramp, Reals
-from finnlike.transformation.streamline._grids import NOISE, Integers
+from finnlike.transformation.streamline._grids import Integers
+from finnlike.transformation.streamline._precision import NOISE, Widths
 from finnlike.transformation.streamline._steps import Steps
 from finnlike.transformation.streamline._values import Stream
 
 # These roundings tell the smallest value from zero, and so does float32: no sign may get lost.
 STEPS_AT_ZERO = ("UP", "CEIL", "FLOOR")
+_SEARCHED_BITS = 16
 
 
 def matching(stream: Stream, slope: Reals, mode: str, steps: Steps) -> Requantize | None:
@@ -40,12 +42,18 @@ def matching(stream: Stream, slope: Reals, mode: str, steps: Steps) -> Requantiz
 
 
 def within_noise(
-    stream: Stream, ramp: Ramp, mode: str, low: int, high: int, origin: Integers | int = 0
+    stream: Stream,
+    ramp: Ramp,
+    mode: str,
+    limits: tuple[int, int],
+    widths: Widths,
+    origin: Integers | int = 0,
 ) -> Requantize | None:
     """The ramp's own constants: exact if they are binary fractions, else beyond float32's reach.
 
     The slope's error counts from `origin`, the input that means zero, since zero has no noise.
     """
+    low, high = limits
     at_origin = ramp.slope * origin + ramp.offset
     whole = np.abs(at_origin - np.rint(at_origin)) <= np.abs(ramp.offset) * 2.0**-48
     origin = np.where(whole, origin, 0)
@@ -53,7 +61,7 @@ def within_noise(
     reach = stream.range.per(ramp.slope.size)
     magnitude = np.maximum(np.maximum(origin - reach.low, reach.high - origin), 1)
     # Errors that are small beside the offset, or beside the greatest level, are noise.
-    floor = NOISE / 8 * np.maximum(np.abs(ramp.offset), max(-low, high) / 8)
+    floor = 2 * widths.negligible * np.maximum(8 * np.abs(ramp.offset), max(-low, high))
     allowed = np.maximum(NOISE / 8 * np.abs(ramp.slope), floor / magnitude)
     largest_offset = float((np.abs(ramp.offset) + np.abs(ramp.slope * origin)).max())
     signs = np.sign(ramp.slope) * (mode in STEPS_AT_ZERO) * (ramp.offset == 0)
@@ -72,6 +80,32 @@ def within_noise(
         if good_enough and shift >= good_enough[2] + 2:
             break
     return good_enough and _requantize(stream, *good_enough, mode, low, high)
+
+
+def in_two_products(
+    stream: Stream, ramp: Ramp, mode: str, limits: tuple[int, int]
+) -> list[Requantize]:
+    """For an input so wide that no one factor beside it is precise enough."""
+    shifts = _shifts(stream, 2 * ramp.slope, float(np.abs(ramp.offset).max()))
+    bits = min(MAX_BITS - 4 - stream.datatype.bitwidth(), _SEARCHED_BITS)
+    if not shifts or bits < 1:
+        return []
+    # The first is between a half and one, and leaves a second that is very nearly whole.
+    gains = np.arange(1 << bits - 1, 1 << bits) / 2**bits
+    wanted = np.ldexp(ramp.slope, shifts[-1])
+    chosen = gains[[np.abs(each / gains - np.rint(each / gains)).argmin() for each in wanted]]
+    coarse, fine, offsets = (
+        np.rint(each).astype(np.int64)
+        for each in (np.ldexp(chosen, bits), wanted / chosen, np.ldexp(ramp.offset, shifts[-1]))
+    )
+    reach = stream.range.including(0)
+    first = _requantize(stream, coarse, 0 * offsets, bits, "HALF_EVEN", reach.least, reach.most)
+    return [first, _requantize(result_of(first, stream), fine, offsets, shifts[-1], mode, *limits)]
+
+
+def result_of(op: Requantize, stream: Stream) -> Stream:
+    bounds = op.output_range(stream.range)
+    return Stream("", bounds.datatype, stream.elements, bounds)
 
 
 def _shifts(stream: Stream, slope: Reals, offset: float = 0.0) -> range:

@@ -14,9 +14,10 @@ from finnlike.transformation.streamline._arithmetic import (
     multiply,
     shortened,
 )
-from finnlike.transformation.streamline._attention import FRACTION_BITS, fraction, rounded, summed
+from finnlike.transformation.streamline._attention import fraction, rounded, summed
 from finnlike.transformation.streamline._expression import X
 from finnlike.transformation.streamline._fabric import Fabric, multiply_add
+from finnlike.transformation.streamline._precision import NOISE
 from finnlike.transformation.streamline._reductions import reduced_axes
 from finnlike.transformation.streamline._source import Source, setting
 from finnlike.transformation.streamline._values import Affine, Shape, Unmappable, View, broadcast
@@ -86,9 +87,8 @@ def spelt_out_from(source: Source, square: NodeProto) -> SpeltOut | None:
 
 def translate_spelt_out(source: Source, found: SpeltOut) -> None:
     x, result = source.affine(found.nodes[0].input[0]), found.nodes[-1].output[0]
-    source.values[result] = _normalized(source.fabric, x, found.axes, found.epsilon)
+    source.values[result] = _normalized(source, x, found.axes, found.epsilon)
     source.absorbed.update(node.output[0] for node in found.nodes)
-    source.approximated.add(result)
 
 
 def translate_normalization(source: Source, node: NodeProto) -> None:
@@ -103,35 +103,36 @@ def translate_normalization(source: Source, node: NodeProto) -> None:
         total = broadcast(summed(fabric, Affine.of(x.view), axes), shape)
         spread = add(fabric, Affine.of(x.view, count), Affine.of(total.view, -1))
         x = Affine.of(spread.view, spread.scale * x.scale / count)
-    unit = _normalized(fabric, x, axes, setting(node, "epsilon", float(np.float32(1e-5))))
+    unit = _normalized(source, x, axes, setting(node, "epsilon", float(np.float32(1e-5))))
     scale, offset = unit.scale * source.reals(node.input[1]), source.optional(node, 2)
     source.values[node.output[0]] = Affine.of(unit.view, scale, 0.0 if offset is None else offset)
-    source.approximated.add(node.output[0])
 
 
-def _normalized(fabric: Fabric, x: Affine, axes: Shape, epsilon: float) -> Affine:
+def _normalized(source: Source, x: Affine, axes: Shape, epsilon: float) -> Affine:
     """x / sqrt(mean(x**2) + epsilon)"""
-    shape = x.view.shape
+    fabric, shape = source.fabric, x.view.shape
     count = math.prod(shape[axis] for axis in axes)
     x = centred(fabric, x) if x.bias.any() else x
     # Epsilon is one constant in the hardware, so all rows need the same scale.
     x = shortened(fabric, levelled(fabric, x, tuple(range(len(shape))), bias=False))
     scale = float(x.scale.flat[0])
-    if scale**2 * x.view.range.magnitude**2 <= epsilon * 2.0**-FRACTION_BITS:
+    if scale**2 * x.view.range.magnitude**2 <= epsilon * NOISE / 2:
         return Affine.of(x.view, scale / math.sqrt(epsilon or 1))  # Only epsilon counts.
-    bits = FRACTION_BITS + 1 + count.bit_length() // 2
-    unit = _over_length(fabric, x.view, axes, epsilon * count / scale**2, bits)
+    # The squares have to fit, so the length is that of a row which may be rounded to this step.
+    step = 2.0 ** (
+        x.view.range.magnitude.bit_length() - (_SQUARES_BITS - (count - 1).bit_length()) // 2
+    )
+    source.proof.require_close(x, step / 2 if step > 1 else step / count**0.5)
+    bits = fabric.widths.fraction + 1 + count.bit_length() // 2
+    unit = _over_length(fabric, x.view.as_exact(), axes, epsilon * count / scale**2, bits, step)
     return Affine.of(unit.view, unit.scale * math.copysign(math.sqrt(count), scale))
 
 
 def _over_length(
-    fabric: Fabric, view: View, axes: tuple[int, ...], epsilon: float, bits: int
+    fabric: Fabric, view: View, axes: tuple[int, ...], epsilon: float, bits: int, step: float
 ) -> Affine:
     """x / sqrt(sum(x**2) + epsilon), which lies in [-1, 1]."""
-    count = math.prod(view.shape[axis] for axis in axes)
-    room = (_SQUARES_BITS - (count - 1).bit_length()) // 2
-    step = 2.0 ** max(0, view.range.magnitude.bit_length() - room)
-    short = Affine.of(rounded(fabric, view, X / step) if step > 1 else view, step)
+    short = Affine.of(rounded(fabric, view, X / step), step) if step > 1 else Affine.of(view)
     squares = summed(fabric, multiply(fabric, short, short), axes)
     epsilon /= squares.scale.item()
     stream = squares.view.stream

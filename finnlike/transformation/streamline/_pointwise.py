@@ -32,7 +32,11 @@ from finnlike.transformation.streamline._expression import (
 from finnlike.transformation.streamline._values import Unmappable
 
 _Attributes = Mapping[str, Any]
-_TANH, _EXP, _EXPM1 = Function(np.tanh), Function(np.exp), Function(np.expm1)
+_TANH, _ATAN, _LOG, _SQRT, _SOFTSIGN = (
+    Function(at, steepest=0.0)
+    for at in (np.tanh, np.arctan, np.log, np.sqrt, lambda x: x / (1 + np.abs(x)))
+)
+_EXP, _EXPM1 = (Function(at, steepest=np.inf) for at in (np.exp, np.expm1))
 
 
 def _float32(value: float) -> float:
@@ -83,7 +87,7 @@ def _cast(a: _Attributes, x: Expression) -> Expression:
 _MEANINGS: dict[str, Callable[..., Expression]] = {
     "Abs": lambda _, x: _leaky(x, -1.0),
     "Add": lambda _, x, y: x + y,
-    "Atan": lambda _, x: Function(np.arctan)(x),
+    "Atan": lambda _, x: _ATAN(x),
     "Cast": _cast,
     "Ceil": lambda _, x: rounder("CEIL")(x),
     "Celu": _celu,
@@ -103,7 +107,7 @@ _MEANINGS: dict[str, Callable[..., Expression]] = {
     "LeakyRelu": lambda a, x: _leaky(x, a.get("alpha", _float32(0.01))),
     "Less": lambda _, x, y: POSITIVE(y - x),
     "LessOrEqual": lambda _, x, y: NOT_NEGATIVE(y - x),
-    "Log": lambda _, x: Function(np.log)(x),
+    "Log": lambda _, x: _LOG(x),
     "Max": lambda _, *xs: reduce(MAXIMUM, xs),
     "Mean": lambda _, *xs: sum(xs[1:], xs[0]) / len(xs),
     "Min": lambda _, *xs: reduce(MINIMUM, xs),
@@ -120,8 +124,8 @@ _MEANINGS: dict[str, Callable[..., Expression]] = {
     "Sign": lambda _, x: Function(np.sign)(x),
     "Sin": lambda _, x: SIN(x),
     "Softplus": lambda _, x: SOFTPLUS(x),
-    "Softsign": lambda _, x: Function(lambda v: v / (1 + np.abs(v)))(x),
-    "Sqrt": lambda _, x: Function(np.sqrt)(x),
+    "Softsign": lambda _, x: _SOFTSIGN(x),
+    "Sqrt": lambda _, x: _SQRT(x),
     "Sub": lambda _, x, y: x - y,
     "Sum": lambda _, *xs: sum(xs[1:], xs[0]),
     "Swish": lambda a, x: x * SIGMOID(x * a.get("alpha", 1.0)),

@@ -12,7 +12,6 @@ from finnlike.transformation.streamline._arithmetic import (
     settled,
     with_integer_for,
 )
-from finnlike.transformation.streamline._elementwise import quantized
 from finnlike.transformation.streamline._expression import (
     X,
     constants_of,
@@ -20,10 +19,12 @@ from finnlike.transformation.streamline._expression import (
     rebuilt,
     rounder,
 )
-from finnlike.transformation.streamline._fabric import SIGNIFICANT_BITS, Fabric, multiply_add
+from finnlike.transformation.streamline._fabric import Fabric, multiply_add
 from finnlike.transformation.streamline._joins import maximum, over_axes, reduced
 from finnlike.transformation.streamline._linear import as_image
+from finnlike.transformation.streamline._precision import LEAST_BITS
 from finnlike.transformation.streamline._quantizers import Quantizer
+from finnlike.transformation.streamline._quantizing import quantized
 from finnlike.transformation.streamline._source import Checkpoint, Quantization, Source, setting
 from finnlike.transformation.streamline._values import (
     Affine,
@@ -80,7 +81,7 @@ def translate_max_pool(source: Source, node: NodeProto) -> None:
     axes = tuple(range(len(x.view.shape))[spatial])
     narrow = isinstance(x, Affine) and x.view.stream.datatype.bitwidth() <= 8
     after = None if narrow else _tail_that_commutes(source, name, axes)
-    x = quantized(fabric, x, after.quantizer) if after else source.affine(node.input[0])
+    x = quantized(source, x, after.quantizer) if after else source.affine(node.input[0])
     x = x.moved(lambda array: array.transpose(0, 3, 1, 2)) if last else as_image(x)
     x = levelled(fabric, x, _SPATIAL, bias=True)
     view = x.view
@@ -148,7 +149,7 @@ def translate_quant_avg_pool(source: Source, node: NodeProto) -> None:
     # The sum is rounded first. Before a shift, only halves below an even number matter: they rise.
     code = rounder("FLOOR")((X + 0.5) / 2**shift) if shift else rounder("HALF_EVEN")(X)
     shifting = Quantizer(code, np.ones(()), np.zeros(()))
-    source.record(Quantization((node,), 1, shifting), quantized(source.fabric, sums, shifting))
+    source.record(Quantization((node,), 1, shifting), quantized(source, sums, shifting))
 
 
 def reduced_axes(source: Source, node: NodeProto) -> tuple[int, ...]:
@@ -195,7 +196,7 @@ def translate_arg_max(source: Source, node: NodeProto) -> None:
     scale, bias = 1, 0
     if setting(node, "select_last_index", 0):
         x, scale, bias = x.moved(lambda array: np.flip(array, axis)), -1, x.view.shape[axis] - 1
-    winners = over_axes(fabric, _in_same_order(fabric, x, axis), (axis,), "argmax")
+    winners = over_axes(fabric, _in_same_order(source, x, axis), (axis,), "argmax")
     index = source.values[node.output[-1]] = shaped(Affine.of(winners, scale, bias))
     source.checkpoints[node.output[-1]] = Checkpoint(index, (node,))
 
@@ -221,11 +222,15 @@ def scores_of(source: Source, node: NodeProto) -> str:
     return before.input[0] if same_axis else name
 
 
-def _in_same_order(fabric: Fabric, x: Affine, axis: int) -> View:
+def _in_same_order(source: Source, x: Affine, axis: int) -> View:
     """Integers that compare along the axis as the values do."""
-    alike = x.scale.size == 1 and x.scale.item() != 0
-    if not alike or not varies(x.bias, (axis,)) or x.view.range.magnitude >> SIGNIFICANT_BITS:
-        return levelled(fabric, x, (axis,), bias=True).view
+    fabric, alike = source.fabric, x.scale.size == 1 and x.scale.item() != 0
+    if not alike or not varies(x.bias, (axis,)) or x.view.range.magnitude >> LEAST_BITS:
+        x = levelled(fabric, x, (axis,), bias=True)
+        source.proof.require_close(x)
+        return fabric.scaled(x.view.as_exact(), x.scale != 0, 0)
+    source.proof.require_close(x)
+    x = replace(x, view=x.view.as_exact())
     # With one scale, only the order of the biases' fractions matters, not their size.
     whole, fraction = np.divmod(x.bias / abs(x.scale.item()), 1)
     distinct, rank = np.unique(fraction, return_inverse=True)

@@ -14,9 +14,12 @@ from finnlike.core._nodes import attributes
 from finnlike.core._tensor_types import TensorType, declared_type, standard_opset
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.transformation.streamline._arithmetic import settled
+from finnlike.transformation.streamline._deviation import steps_in
 from finnlike.transformation.streamline._expression import Constant, Expression, Reals, X, rebuilt
 from finnlike.transformation.streamline._fabric import Fabric
 from finnlike.transformation.streamline._pointwise import POINTWISE, pointwise
+from finnlike.transformation.streamline._precision import Precision
+from finnlike.transformation.streamline._proof import Proof
 from finnlike.transformation.streamline._quantizers import QUANTIZERS, Quantizer, Use
 from finnlike.transformation.streamline._values import (
     Affine,
@@ -56,7 +59,9 @@ class Checkpoint:
 
 
 class Source:
-    def __init__(self, model: ModelWrapper, writable: Collection[str] = ()) -> None:
+    def __init__(
+        self, model: ModelWrapper, writable: Collection[str], precision: Precision
+    ) -> None:
         graph = model.graph
         self.writable = writable
         self.model = model
@@ -70,11 +75,12 @@ class Source:
                 self.readers[name].append(node)
         self.values: dict[str, Value] = {}
         self.absorbed: set[str] = set()
-        self.approximated: set[str] = set()  # results of Softmax and normalizations
+        self.as_stored: dict[str, Curve] = {}  # with the model's own roundings, where needed
         self.built_with: dict[str, str] = {}
         self.checkpoints: dict[str, Checkpoint] = {}
         self.names = {*self.producers, *self.readers, *(node.name for node in graph.node)}
-        self.fabric = Fabric(self.names)
+        self.fabric = Fabric(self.names, precision)
+        self.proof = Proof(self.fabric)
 
     def type(self, name: str) -> TensorType:
         return declared_type(self.model, name)
@@ -169,6 +175,8 @@ class Source:
                 for other in node.input
             ]
             function = pointwise(node, arguments, self.shape(name))
+            if steps_in(function):  # It has to follow the model's own roundings.
+                return None
             nodes.append(node)
             name = node.output[0]
         return None
@@ -176,6 +184,7 @@ class Source:
     def record(self, quantization: Quantization, value: Affine) -> None:
         name = quantization.nodes[-1].output[0]
         self.values[name] = value
+        self.proof.probes.start_at(value)
         self.absorbed.update(node.output[0] for node in quantization.nodes)
         self.built_with.update((node.name, self.fabric.origin) for node in quantization.nodes)
         self.checkpoints[name] = Checkpoint(value, quantization.nodes[-quantization.own :])

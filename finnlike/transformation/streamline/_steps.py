@@ -8,6 +8,7 @@ import numpy as np
 from finnlike.core._integers import Range
 from finnlike.transformation.streamline._expression import Expression, Reals, bounds, rebuilt
 from finnlike.transformation.streamline._grids import Integers
+from finnlike.transformation.streamline._precision import REMEDY
 from finnlike.transformation.streamline._values import Unmappable
 
 # Intervals under study at once, which bounds the memory; and in all, for each channel.
@@ -60,7 +61,7 @@ def find_steps(function: Expression, domain: Range, guesses: Reals | None = None
             continue
         budget -= len(channel)
         if budget < 0:
-            raise Unmappable("its activation has too many steps; quantize its input first")
+            raise Unmappable(f"its activation has too many steps; {REMEDY}")
         local = rebuilt(function, lambda values, channel=channel: values[channel])  # type: ignore[misc]
         ends = bounds(local, low.astype(np.float64), high.astype(np.float64))
         least, most = (np.broadcast_to(end, low.shape) for end in ends)

@@ -1,18 +1,19 @@
 """The cheapest hardware that gives a tail's integers over the proven range of its input."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from finnlike.core._hardware_op import HardwareOp
-from finnlike.core._integers import MAX_BITS, Range, type_of
+from finnlike.core._integers import Range, type_of
 from finnlike.custom_ops._lookup import Lookup
 from finnlike.custom_ops._matrix_vector import MatrixVector
 from finnlike.custom_ops._requantize import Requantize
 from finnlike.custom_ops._threshold import Threshold
 from finnlike.custom_ops._writable_threshold import WritableThreshold, covering
 from finnlike.transformation.streamline import _multiply_shift
+from finnlike.transformation.streamline._deviation import worst_deviation
 from finnlike.transformation.streamline._expression import (
     ADD,
     Call,
@@ -25,67 +26,111 @@ from finnlike.transformation.streamline._expression import (
     evaluate,
     in_order,
     rebuilt,
+    rounder,
 )
-from finnlike.transformation.streamline._fabric import (
-    SIGNIFICANT_BITS,
-    Fabric,
-    multiply_add,
-    narrowing,
-    require_fit,
-)
+from finnlike.transformation.streamline._fabric import Fabric, multiply_add, require_fit
+from finnlike.transformation.streamline._fixed_ramp import FixedRamp, fixed_ramp
 from finnlike.transformation.streamline._grids import Integers
+from finnlike.transformation.streamline._precision import FLOAT64_BITS, REMEDY, Widths
 from finnlike.transformation.streamline._steps import Steps, find_steps
-from finnlike.transformation.streamline._values import Affine, Curve, Stream, Unmappable
+from finnlike.transformation.streamline._values import (
+    EXACT,
+    Affine,
+    Curve,
+    Stream,
+    Unmappable,
+    View,
+)
 
 # A ramp with more levels gets its constants from its formula, not from a list of its steps.
 MOST_LISTED_LEVELS = 1 << 10
 # So does one with more than these, if its input is too wide for constants that meet every step.
 _MOST_FORCED_THRESHOLDS = 63
-# Bits of an input that float64 holds with some to spare.
-_WIDEST_INPUT = 49
 # Entries of any one table, over all channels.
 LARGEST_TABLE = 1 << 22
 
 
-def to_integers(fabric: Fabric, tail: Curve, writable: tuple[int, int] | None = None) -> Affine:
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """`slack` is how far from its place, in levels, a step may be."""
+
+    value: Affine
+    slack: float = 0.0
+
+
+def to_integers(fabric: Fabric, tail: Curve, writable: tuple[int, int] | None = None) -> Levels:
     """A curve whose values are whole numbers, computed in the fabric.
 
-    With `writable` limits, by thresholds that serve any monotonic curve between them, if it is one.
+    They count as exact: the caller answers for what errors do at the steps. With `writable` limits,
+    they come from thresholds that serve any monotonic curve between those, if this is one.
     """
-    constants = [constant.values for constant in constants_of(tail.expression)]
-    view, channels = fabric.by_channel(tail.view, constants)
-    stream, unit = fabric.shortened(view.stream, _WIDEST_INPUT)
-    function = rebuilt(tail.expression, channels.pick, X if unit == 1 else X * unit)
-    view, domain = replace(view, stream=stream), stream.range.per(len(channels))
+    view, function, domain = _by_channel(fabric, tail)
+    view = view.as_exact()
     if writable and 0 < writable[1] - writable[0] < MOST_LISTED_LEVELS:
         steps = find_steps(function, domain)
         if steps.falling is not None:
-            free = _writable(fabric, _thresholds(stream, steps, steps.falling, writable), stream)
-            return Affine.of(replace(view, stream=fabric.add(free, stream)))
-    chain = _chain(stream, function, domain)
+            op = _thresholds(view.stream, steps, steps.falling, writable)
+            return Levels(Affine.of(_through(fabric, view, [_writable(fabric, op, view.stream)])))
+    chain, slack = _chain(view.stream, function, domain, fabric.widths)
     if len(chain) == 1 and (line := _as_line(chain[0], domain)):
+        return Levels(Affine.of(view, *line), float(slack.max()))
+    return Levels(Affine.of(_through(fabric, view, chain)), float(slack.max()))
+
+
+def to_nearest_integers(fabric: Fabric, curve: Curve, *, whole: bool) -> Affine:
+    """Integers that stand in for the curve's values, and know their errors.
+
+    With `whole`, its values are whole numbers already, if its input has no error.
+    """
+    view, function, domain = _by_channel(fabric, curve)
+    ends = domain.low.astype(np.float64), domain.high.astype(np.float64)
+    errors = worst_deviation(function, ends, view.stream.errors_per(domain.low.size))
+    chain, slack = _chain(view.stream, rounder("HALF_EVEN")(function), domain, fabric.widths)
+    errors = errors + slack + (0.0 if whole else 0.5)
+    if len(chain) == 1 and not errors.any() and (line := _as_line(chain[0], domain)):
         return Affine.of(view, *line)
+    view = _through(fabric, view.as_exact(), chain)
+    return Affine.of(replace(view, stream=view.stream.with_more_errors(errors)))
+
+
+def _by_channel(fabric: Fabric, curve: Curve) -> tuple[View, Expression, Range]:
+    """The curve with its constants by the channels of a stream, and each channel's inputs."""
+    constants = [constant.values for constant in constants_of(curve.expression)]
+    view, channels = fabric.by_channel(curve.view, constants)
+    stream, unit = fabric.shortened(view.stream, FLOAT64_BITS)
+    function = rebuilt(curve.expression, channels.pick, X if unit == 1 else X * unit)
+    return replace(view, stream=stream), function, stream.range.per(len(channels))
+
+
+def _through(fabric: Fabric, view: View, chain: Sequence[HardwareOp]) -> View:
     for op in chain:
-        stream = fabric.add(op, stream)
-    return Affine.of(replace(view, stream=stream))
+        view = replace(view, stream=fabric.add(op, view.stream))
+    return view
 
 
-def _chain(stream: Stream, function: Expression, domain: Range) -> list[HardwareOp]:
+def _chain(
+    stream: Stream, function: Expression, domain: Range, widths: Widths
+) -> tuple[Sequence[HardwareOp], Reals]:
+    """The operators, and their slack."""
     channels = domain.low.size
     if not (rounded := _rounded_ramp(function, channels)):
         if isinstance(function, Call) and function.function is ADD:
             # A whole number added after rounding leaves the slope, and only that is used.
             rounded = _rounded_ramp(function.arguments[0], channels)
-        return _cheapest(stream, find_steps(function, domain), rounded)
+        return _cheapest(stream, find_steps(function, domain), rounded), EXACT
     ends = evaluate(function, np.stack([domain.low, domain.high]))
     require_fit(float(np.abs(ends).max()) * 4)
-    levels, fixed_point = np.ptp(ends), None
+    levels, fixed = np.ptp(ends), None
     if levels > _MOST_FORCED_THRESHOLDS:
-        fixed_point = _fine_ramp(stream, *rounded, ends, _origin(function, domain))
-    if levels > MOST_LISTED_LEVELS:
-        return fixed_point or _cheapest(stream, find_steps(function, domain), rounded)
-    steps = find_steps(function, domain, _crossings(*rounded, ends))
-    return _cheapest(stream, steps, rounded, fixed_point)
+        fixed = fixed_ramp(stream, *rounded, ends, _origin(function, domain), widths)
+    if levels > LARGEST_TABLE and not fixed and widths != Widths():
+        raise Unmappable(f"its integers are too wide to multiply; {REMEDY}")
+    if levels <= MOST_LISTED_LEVELS:
+        steps = find_steps(function, domain, _crossings(*rounded, ends))
+        chain = _cheapest(stream, steps, rounded, fixed)
+    else:
+        chain = fixed.chain if fixed else _cheapest(stream, find_steps(function, domain), rounded)
+    return chain, fixed.slack if fixed and chain is fixed.chain else EXACT
 
 
 def _crossings(ramp: Ramp, mode: str, levels: Reals) -> Reals:
@@ -123,75 +168,27 @@ def _as_line(op: HardwareOp, domain: Range) -> tuple[int, int] | None:
     return (factor, offset) if factor and op.low <= min(ends) and max(ends) <= op.high else None
 
 
-def _fine_ramp(
-    stream: Stream, ramp: Ramp, mode: str, levels: Reals, origin: Integers
-) -> list[HardwareOp] | None:
-    """`levels` are each channel's results at the two ends of its range."""
-    low, high, reach = int(levels.min()), int(levels.max()), stream.range.per(ramp.slope.size)
-    # A channel that never steps needs no slope, however odd its own.
-    steps = levels[0] != levels[1]
-    ramp = replace(ramp, slope=ramp.slope * steps, offset=np.where(steps, ramp.offset, levels[0]))
-    ends = np.stack([reach.low, reach.high]) * ramp.slope + ramp.offset
-    # One clamp serves all channels, so none may need a tighter one.
-    tighter = (ramp.low > np.maximum(ends.min(0), low + 0.49)) & (ramp.low != ramp.low.min())
-    tighter |= (ramp.high < np.minimum(ends.max(0), high - 0.49)) & (ramp.high != ramp.high.max())
-    if (tighter & steps).any():
-        return None
-    if op := _multiply_shift.within_noise(stream, ramp, mode, low, high, origin):
-        return [op]
-    first, drops = _normalising(stream, ramp, mode, low, high)
-    bounds = first.output_range(stream.range)
-    narrow = Stream("", bounds.datatype, stream.elements, bounds)
-    steeper = replace(ramp, slope=np.ldexp(ramp.slope, drops))
-    second = _multiply_shift.within_noise(narrow, steeper, mode, low, high)
-    return [first, second] if second else None
-
-
-def _normalising(
-    stream: Stream, ramp: Ramp, mode: str, low: int, high: int
-) -> tuple[Requantize, Integers]:
-    """Cuts an input too wide to multiply to the significant bits of where its ramp climbs.
-
-    Also gives the bits that each channel has lost, or gained, so that all climb alike.
-    """
-    reach = stream.range.per(ramp.slope.size)
-    ends = np.stack([reach.low, reach.high]) * ramp.slope
-    climb = np.clip(ends, low - 1 - ramp.offset, high + 1 - ramp.offset)
-    unit = np.frexp(np.abs(climb).max())[1] - SIGNIFICANT_BITS + 2
-    drops = (unit - np.frexp(ramp.slope)[1] + 1).astype(np.int64)
-    room = MAX_BITS - 2 - stream.datatype.bitwidth()
-    live = drops[ramp.slope != 0] if ramp.slope.any() else drops
-    shift = int(np.clip(live.max(), 0, max(0, min(live.min() + room, stream.datatype.bitwidth()))))
-    drops = np.clip(drops, shift - max(room, 0), shift)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        corners = np.ldexp(np.nan_to_num(climb / ramp.slope, posinf=0, neginf=0), -drops)
-    factors = (1 << (shift - drops)) * (ramp.slope != 0)
-    limits = int(np.floor(corners.min())), int(np.ceil(corners.max()))
-    keeping_signs = "UP" if mode in _multiply_shift.STEPS_AT_ZERO else "HALF_EVEN"
-    return narrowing(stream, factors, shift, *limits, keeping_signs), drops
-
-
 def _cheapest(
     stream: Stream,
     steps: Steps,
     rounded: tuple[Ramp, str] | None,
-    fixed_point: list[HardwareOp] | None = None,
-) -> list[HardwareOp]:
-    chains = list(_candidates(stream, steps))
+    fixed: FixedRamp | None = None,
+) -> Sequence[HardwareOp]:
+    chains: list[Sequence[HardwareOp]] = list(_candidates(stream, steps))
     if rounded and (op := _multiply_shift.matching(stream, rounded[0].slope, rounded[1], steps)):
         if _as_line(op, steps.domain):
             return [op]
         chains.append([op])
-    elif fixed_point:
-        chains.append(fixed_point)
+    elif fixed:
+        chains.append(fixed.chain)
     if not chains:
         raise Unmappable(
-            "its activation needs too large a table; use fewer bits before or after it"
+            f"its activation needs too large a table; use fewer bits around it, or {REMEDY}"
         )
     return min(chains, key=lambda chain: sum(_price(op) for op in _typed(stream, chain)))
 
 
-def _typed(stream: Stream, chain: list[HardwareOp]) -> Iterator[HardwareOp]:
+def _typed(stream: Stream, chain: Sequence[HardwareOp]) -> Iterator[HardwareOp]:
     bounds = stream.range
     for op in chain:
         yield op.typed(bounds)

@@ -19,6 +19,7 @@ from finnlike.transformation.streamline import (
     _elementwise,
     _linear,
     _movement,
+    _quantizing,
     _reductions,
 )
 from finnlike.transformation.streamline._bfloat16 import bfloat16_blocker
@@ -35,7 +36,9 @@ from finnlike.transformation.streamline._normalization import (
     translate_spelt_out,
 )
 from finnlike.transformation.streamline._pointwise import POINTWISE
+from finnlike.transformation.streamline._precision import Precision
 from finnlike.transformation.streamline._quantizers import QUANTIZERS
+from finnlike.transformation.streamline._refusal import nodes_behind, refusal
 from finnlike.transformation.streamline._source import ALL, Checkpoint, Source
 from finnlike.transformation.streamline._values import (
     Affine,
@@ -60,7 +63,7 @@ _RANKINGS = ("ArgMax", "ArgMin", "TopK")
 
 TRANSLATORS: dict[str, Callable[[Source, NodeProto], None]] = {
     **dict.fromkeys(POINTWISE, _elementwise.translate_pointwise),
-    **dict.fromkeys(QUANTIZERS, _elementwise.translate_quantizer),
+    **dict.fromkeys(QUANTIZERS, _quantizing.translate_quantizer),
     **dict.fromkeys(_movement.MOVES, _movement.translate_move),
     **dict.fromkeys(("Gemm", "MatMul", "XnorPopcountMatMul"), _linear.translate_matmul),
     **dict.fromkeys(("MaxPool", "MaxPoolNHWC"), _reductions.translate_max_pool),
@@ -89,22 +92,50 @@ class Translation:
 
 def translate(model: ModelWrapper, writable: Collection[str] = ()) -> Translation:
     """For a model as `ImportModel` leaves it. `writable` has names of nodes, or "all"."""
-    walk, named = _Walk(model, writable), set(writable) - {ALL}
+    walk, named = _Walk(model, writable, Precision()), set(writable) - {ALL}
     require_known(walk.source, named)
     for blocker in walk.blockers():
         raise InputError(blocker)
+    walk = _precise_enough(walk)
     require_built(walk.source, named, walk.source.fabric.layers)
     return _assemble(walk.source, walk.host, walk.inputs, walk.outputs)
 
 
 def blockers(model: ModelWrapper) -> list[str]:
     """Every reason why `translate` would refuse the model, and none that follows from another."""
-    return list(dict.fromkeys(_Walk(model).blockers()))
+    walk = _Walk(model, (), Precision())
+    if found := list(dict.fromkeys(walk.blockers())):
+        return found
+    try:
+        _precise_enough(walk)
+    except InputError as error:
+        return [str(error)]
+    return []
+
+
+def _precise_enough(walk: "_Walk") -> "_Walk":
+    """Walks again with more bits before each result that is not proven, until all are."""
+    while shortfalls := walk.source.proof.shortfalls:
+        source, precision = walk.source, walk.precision
+        wishes = [
+            ([node.name for node in nodes_behind(source, each)], each.missing_bits)
+            for each in shortfalls
+        ]
+        for shortfall, wish in zip(shortfalls, wishes, strict=True):
+            if precision.widened([wish]) == precision:
+                raise InputError(refusal(source, shortfall))
+        walk = _Walk(source.model, source.writable, precision.widened(wishes))
+        if any(walk.blockers()):  # The wider integers do not fit.
+            raise InputError(refusal(source, shortfalls[0]))
+    return walk
 
 
 class _Walk:
-    def __init__(self, model: ModelWrapper, writable: Collection[str] = ()) -> None:
-        self.source = Source(model, writable)
+    def __init__(
+        self, model: ModelWrapper, writable: Collection[str], precision: Precision
+    ) -> None:
+        self.precision = precision
+        self.source = Source(model, writable, precision)
         _check_sizes(self.source)
         self.host = HostGraph(self.source)
         self.inputs = InputSide(self.source, self.host)
@@ -253,16 +284,12 @@ def _assemble(
 def _checkpoints(source: Source, streams: set[str]) -> dict[str, Checkpoint]:
     """Every quantizer, and the first tensor that each other stream stands for."""
     found: dict[str, Checkpoint] = {}
-    unseen, approximate = set(streams), set(source.approximated)
-    for name, node in source.producers.items():
-        if any(each in approximate and each not in source.checkpoints for each in node.input):
-            approximate.add(name)
+    unseen = set(streams)
     for name in (*source.executor.input_names, *source.producers):
         value = source.values.get(name)
         if not isinstance(value, Affine) or value.view.stream.name not in streams:
             continue
         if name in source.checkpoints or value.view.stream.name in unseen:
-            point = source.checkpoints.get(name, Checkpoint(value))
-            found[name] = replace(point, approximate=name in approximate)
+            found[name] = source.checkpoints.get(name, Checkpoint(value))
             unseen.discard(value.view.stream.name)
     return found

@@ -4,8 +4,9 @@ Scales, biases and the constants of curves broadcast against the tensor, and are
 that allows.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from finnlike.transformation.streamline._expression import Expression, Interval,
 Shape = tuple[int, ...]
 Positions = NDArray[np.int64]
 
+EXACT = np.zeros(1)  # the errors of a stream that has none
+
 
 class Unmappable(Exception):
     """Why the node at hand cannot become hardware, and what to do about it."""
@@ -26,12 +29,29 @@ class Unmappable(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """A frame of integers in the fabric."""
+    """A frame of integers in the fabric.
+
+    Where they stand in for real numbers, `errors` bound how far they are from those, for any input.
+    They repeat along the stream, as the range does.
+    """
 
     name: str
     datatype: DataType
     elements: int
     range: Range
+    errors: Reals = field(default_factory=lambda: EXACT)
+
+    def errors_per(self, channels: int) -> Reals:
+        """Of the elements whose position is c modulo `channels`, for each c."""
+        common = math.gcd(channels, self.errors.size)
+        return np.tile(self.errors.reshape(-1, common).max(axis=0), channels // common)
+
+    def with_more_errors(self, more: ArrayLike) -> "Stream":
+        more = np.ravel(more)
+        if not more.any():
+            return self
+        period = math.lcm(more.size, self.errors.size)
+        return replace(self, errors=one_period(self.errors_per(period) + np.resize(more, period)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +100,19 @@ class View:
         channel = np.where(self.index < 0, -1, self.index % reach.low.size)
         low, high = (np.append(end, self.pad)[channel] for end in (reach.low, reach.high))
         return compact(low, rank), compact(high, rank)
+
+    @cached_property
+    def errors(self) -> Reals:
+        """Of each element, in a shape that broadcasts."""
+        errors = self.stream.errors
+        each = errors[self.index % errors.size] if np.ptp(errors) else errors[0]
+        return compact(each, self.index.ndim)
+
+    def as_exact(self) -> "View":
+        """The same integers, for a reader that answers for their errors."""
+        if not self.stream.errors.any():
+            return self
+        return replace(self, stream=replace(self.stream, errors=EXACT))
 
     def bounds_for(self, *constants: Reals) -> Interval:
         """The bounds of elements that share their constants, taken together."""

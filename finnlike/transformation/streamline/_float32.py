@@ -1,0 +1,75 @@
+"""Values with the roundings of the model's own arithmetic, for steps that those would decide.
+
+Ten times the float32 nearest to 0.1 is more than 1, but the model rounds the product to 1, and
+takes the ceiling of that.
+"""
+
+from functools import cache
+
+import numpy as np
+from onnx import NodeProto
+
+from finnlike.transformation.streamline._expression import Constant, Expression, Function
+from finnlike.transformation.streamline._movement import MOVES, moves_of, pads_a_constant
+from finnlike.transformation.streamline._pointwise import POINTWISE, pointwise
+from finnlike.transformation.streamline._source import Source
+from finnlike.transformation.streamline._values import Affine, Curve, Live, broadcast
+
+
+@cache
+def _rounding_to(dtype: np.dtype[np.floating]) -> Function:
+    return Function(lambda x: np.asarray(x).astype(dtype).astype(np.float64), is_noise=True)
+
+
+def stored_in(source: Source, name: str, value: Expression) -> Expression:
+    """The value in the element type of this tensor."""
+    dtype = source.type(name).dtype
+    return _rounding_to(dtype)(value) if dtype in (np.float16, np.float32) else value
+
+
+def stored_constant(source: Source, name: str) -> Constant:
+    return Constant(np.asarray(source.executor.constants[name], np.float64))
+
+
+def as_stored(source: Source, name: str) -> Curve:
+    """Exactly the model's value after elementwise arithmetic, and the nearest one after a sum."""
+    value = source.live(name)
+    known = source.as_stored.get(name)
+    if known is None or not known.view.same_as(value.view):
+        followed = _followed(source, name)
+        if followed is None or not followed.view.same_as(value.view):
+            followed = value
+        known = Curve(value.view, stored_in(source, name, followed.expression))
+        source.as_stored[name] = known
+    return known
+
+
+def _followed(source: Source, name: str) -> Live | None:
+    node = source.producers.get(name)
+    if node is None or name in source.checkpoints or source.type(name).dtype.kind != "f":
+        return None
+    if node.op_type in MOVES and _is_live(source, node.input[0]) and not pads_a_constant(node):
+        move = moves_of(source, node)[list(node.output).index(name)]
+        return as_stored(source, node.input[0]).moved(move)
+    return of_stored_inputs(source, node) if node.op_type in POINTWISE else None
+
+
+def _is_live(source: Source, name: str) -> bool:
+    return isinstance(source.values.get(name), Affine | Curve)
+
+
+def of_stored_inputs(source: Source, node: NodeProto) -> Curve | None:
+    """An elementwise node's result, if all of its computed inputs are functions of one integer."""
+    shape = source.shape(node.output[0])
+    computed = [name for name in node.input if name and not source.executor.is_constant(name)]
+    if not all(_is_live(source, name) for name in computed):
+        return None
+    live = {name: broadcast(as_stored(source, name), shape) for name in computed}
+    view = next(iter(live.values())).view
+    if not all(value.view.same_as(view) for value in live.values()):
+        return None
+    arguments = [
+        live[name].expression if name in live else stored_constant(source, name) if name else None
+        for name in node.input
+    ]
+    return Curve(view, pointwise(node, arguments, source.shape(node.input[0])))

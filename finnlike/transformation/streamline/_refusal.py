@@ -1,0 +1,43 @@
+"""Traces a result that is too far off back to the nodes that round on the way to it."""
+
+from onnx import NodeProto
+
+from finnlike.core._nodes import describe
+from finnlike.transformation.streamline._movement import MOVES
+from finnlike.transformation.streamline._precision import MOST_BITS, REMEDY
+from finnlike.transformation.streamline._proof import Shortfall
+from finnlike.transformation.streamline._source import Source
+from finnlike.transformation.streamline._values import Affine, Curve
+
+
+def nodes_behind(source: Source, shortfall: Shortfall) -> list[NodeProto]:
+    """In the model's order: the result's node, and those before it up to the last quantizers."""
+    wanted: set[str] = set()
+    nodes = []
+    for node in reversed(source.model.graph.node):
+        if node.name == shortfall.node or not wanted.isdisjoint(node.output):
+            nodes.append(node)
+            wanted.update(
+                name
+                for name in node.input
+                if name not in source.checkpoints and not source.executor.is_constant(name)
+            )
+    return nodes[::-1]
+
+
+def refusal(source: Source, shortfall: Shortfall) -> str:
+    nodes = nodes_behind(source, shortfall)
+    first = next((node for node in nodes if _is_rounded(source, node)), nodes[-1])
+    while first.op_type in MOVES and source.producers.get(first.input[0]) in nodes:
+        first = source.producers[first.input[0]]
+    where = "its result" if first is nodes[-1] else f"the result at {describe(nodes[-1])}"
+    return (
+        f"{describe(first)} cannot become hardware: no quantizer follows it, and the proven range "
+        f"of its values is too wide for fixed point. Even with up to {MOST_BITS} bits, {where} "
+        f"could be off by more than it can bear; {REMEDY}"
+    )
+
+
+def _is_rounded(source: Source, node: NodeProto) -> bool:
+    value = source.values.get(node.output[0])
+    return isinstance(value, Affine | Curve) and bool(value.view.stream.errors.any())
