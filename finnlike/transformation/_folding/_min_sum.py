@@ -19,6 +19,8 @@ Scope = tuple[int, ...]
 
 # Past this, as in a densely connected network, a variable is settled greedily.
 _LARGEST_TABLE = 2_000_000
+# Of a table, however small: NumPy has no more axes than 64.
+_MOST_VARIABLES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,8 @@ class Elimination:
             )
 
         def effort(variable: int) -> int:
-            return math.prod(self._shape((*neighbours(variable), variable)))
+            shape = self._shape((*neighbours(variable), variable))
+            return max(math.prod(shape), (_LARGEST_TABLE + 1) * (len(shape) > _MOST_VARIABLES))
 
         queue = sorted((effort(variable), variable) for variable in self.sizes)
         while queue:

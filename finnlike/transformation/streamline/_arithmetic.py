@@ -1,6 +1,7 @@
 """Bringing values into the forms that operators need, and arithmetic between two streams."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from finnlike.transformation.streamline._expression import (
     ADD,
     MAXIMUM,
     MINIMUM,
+    NOT_NEGATIVE,
+    POSITIVE,
     Call,
     Expression,
     Ramp,
@@ -34,7 +37,11 @@ from finnlike.transformation.streamline._precision import (
     beyond_noise,
     is_dyadic,
 )
-from finnlike.transformation.streamline._tails import LARGEST_TABLE, to_nearest_integers
+from finnlike.transformation.streamline._tails import (
+    LARGEST_TABLE,
+    to_integers,
+    to_nearest_integers,
+)
 from finnlike.transformation.streamline._values import (
     Affine,
     Curve,
@@ -49,9 +56,11 @@ from finnlike.transformation.streamline._values import (
 
 # Entries up to which a table is cheaper than a few multipliers.
 _SMALL_TABLE = 1 << 12
+# A term's bias swamps another term from this many times that one's range.
+_SWAMPING = 16
 
 
-def table_size(curve: Curve) -> int:
+def table_size(curve: Live) -> int:
     """An upper bound on the entries of a table of the curve."""
     shapes = (constant.values.shape for constant in constants_of(curve.expression))
     reach = curve.view.range
@@ -87,6 +96,8 @@ def settled(fabric: Fabric, value: Live) -> Affine:
         largest = _largest_on_ramp(value, ramp)
         # A unit that is the slope times a power of two takes a shift and no multiplier.
         step = float(np.abs(ramp.slope).max()) if np.ptp(np.abs(ramp.slope)) == 0 else 1.0
+    elif isinstance(function, Call) and function.function in (POSITIVE, NOT_NEGATIVE):
+        return to_integers(fabric, value).value
     elif table_size(value) > _SMALL_TABLE and is_piecewise_polynomial(function):
         return _from_parts(fabric, value)
     elif table_size(value) <= LARGEST_TABLE // 4:
@@ -244,7 +255,8 @@ def _nearest_to_zero(values: Reals, axes: Shape) -> Reals:
 
 def _drift(factors: Reals, wanted: Reals, reach: Reals) -> Reals:
     """The error of whole factors, on integers that are up to twice their reach from zero."""
-    return beyond_noise(factors, wanted) * 2 * reach
+    drift: Reals = beyond_noise(factors, wanted) * 2 * reach
+    return drift
 
 
 def shortened(fabric: Fabric, value: Affine, bits: int | None = None) -> Affine:
@@ -264,6 +276,7 @@ def add(fabric: Fabric, a: Affine, b: Affine) -> Affine:
     """The sum of two values of the same shape."""
     if a.view.same_as(b.view):
         return Affine.of(a.view, a.scale + b.scale, a.bias + b.bias)
+    a, b = _beside(fabric, a, b), _beside(fabric, b, a)
     # Along a chain of sums, the width would otherwise grow with every one.
     a, b = _longer_first(*(shortened(fabric, each) for each in (a, b)))
     view, other = fabric.aligned(a.view, b.view)
@@ -273,8 +286,8 @@ def add(fabric: Fabric, a: Affine, b: Affine) -> Affine:
     # Bounds by their bits alone, so that alike channels share one search.
     terms = (*terms[:2], *(np.ldexp(1.0, np.frexp(reach)[1]) for reach in terms[2:]))
     distinct, which = np.unique(np.stack(terms, -1).reshape(-1, 4), axis=0, return_inverse=True)
-    negligible = fabric.widths.negligible
-    grids = np.array([pair_grid(*each, negligible) for each in distinct.tolist()], np.float64)
+    grid_of = partial(pair_grid, negligible=fabric.widths.negligible)
+    grids = np.array([grid_of(*each) for each in distinct.tolist()], np.float64)
     first, second, unit = np.moveaxis(grids[which.reshape(terms[0].shape)], -1, 0)
     sizes = np.abs(first) * terms[2] + np.abs(second) * terms[3]
     require_fit(float(sizes.max()))
@@ -291,15 +304,32 @@ def add(fabric: Fabric, a: Affine, b: Affine) -> Affine:
     return Affine.of(total, unit, a.bias_for(first * unit) + b.bias_for(second * unit))
 
 
+def _beside(fabric: Fabric, term: Affine, other: Affine) -> Affine:
+    """Without a bias that would swamp the other term though its integers cancel it.
+
+    `(1 - mask) * -1e4` has one. Noise in such a bias would be no noise where the term is zero.
+    """
+    size = np.abs(other.scale).max() * other.view.range.magnitude
+    cancels = np.abs(term.bias) <= 2 * np.abs(term.scale) * term.view.range.magnitude
+    swamps = np.abs(term.bias) > _SWAMPING * size
+    return centred(fabric, term) if size and cancels.all() and swamps.any() else term
+
+
 def multiply(fabric: Fabric, a: Affine, b: Affine) -> Affine:
     """The product of two values of the same shape."""
     a, b = centred(fabric, a), centred(fabric, b)
     a = shortened(fabric, a, MAX_BITS - 2 - b.view.stream.datatype.bitwidth())
     b = shortened(fabric, b, MAX_BITS - 2 - a.view.stream.datatype.bitwidth())
-    a, b = _longer_first(a, b)
-    view, other = fabric.aligned(a.view, b.view)
-    product = _joined(fabric, "mul", view, other, np.ones((1, 2), np.int64))
-    return Affine.of(product, a.scale * b.scale)
+    return Affine.of(combined(fabric, "mul", a.view, b.view), a.scale * b.scale)
+
+
+def combined(fabric: Fabric, function: str, a: View, b: View) -> View:
+    """The exact sum or product of the integers of two views of the same shape."""
+    sizes = float(a.range.magnitude), float(b.range.magnitude)
+    require_fit(sum(sizes) if function == "add" else sizes[0] * sizes[1])
+    first, second = _longer_first(Affine.of(a), Affine.of(b))
+    view, other = fabric.aligned(first.view, second.view)
+    return _joined(fabric, function, view, other, np.ones((1, 2), np.int64))
 
 
 def _longer_first(a: Affine, b: Affine) -> tuple[Affine, Affine]:

@@ -23,7 +23,6 @@ from finnlike.transformation.streamline._tails import to_integers
 from finnlike.transformation.streamline._values import (
     Affine,
     Curve,
-    Fixed,
     Unmappable,
     View,
     broadcast,
@@ -35,9 +34,7 @@ WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "XnorPopcountMa
 # Of the weights of a Softmax. The product of two has to fit an integer.
 _MOST_WEIGHT_BITS = 30
 # A score this far below another has no weight that those bits could hold.
-_NEGLIGIBLE = 24.0
-# Stands in for minus infinity in a mask.
-_MASKED = -1e30
+NEGLIGIBLE_GAP = 24.0
 # Bits of an exponent that one table takes.
 _DIGIT_BITS = 9
 
@@ -97,38 +94,19 @@ def is_inner_softmax(source: Source, node: NodeProto) -> bool:
     return False
 
 
-def is_mask(source: Source, node: NodeProto) -> bool:
-    """Whether the node only adds constants to scores, or replaces some, ahead of a Softmax."""
-    readers = source.readers[node.output[0]]
-    if node.op_type not in ("Add", "Where") or node.output[0] in source.outputs:
-        return False
-    values = [source.value(name) for name in node.input]
-    live = [isinstance(value, Affine | Curve) for value in values]
-    if sum(live) != 1 or sum(isinstance(value, Fixed) for value in values) != len(values) - 1:
-        return False
-    computed_condition = node.op_type == "Where" and live[0]
-    return not computed_condition and all(is_inner_softmax(source, each) for each in readers)
-
-
-def translate_mask(source: Source, node: NodeProto) -> None:
-    (name,) = (name for name in node.input if not isinstance(source.value(name), Fixed))
-    x = broadcast(source.affine(name), source.shape(node.output[0]))
-    *conditions, constant = (source.reals(other) for other in node.input if other != name)
-    if not (constant < np.inf).all():
-        raise Unmappable("its constant holds NaN or plus infinity")
-    constant = np.maximum(constant, _MASKED)
-    if not conditions:
-        source.values[node.output[0]] = Affine.of(x.view, x.scale, x.bias + constant)
-        return
-    kept = (conditions[0] != 0) == (node.input[1] == name)
-    y = Affine.of(x.view, np.where(kept, x.scale, 0), np.where(kept, x.bias, constant))
-    source.values[node.output[0]] = y
+def softmax_axis(source: Source, node: NodeProto) -> int:
+    axis: int = setting(node, "axis", -1)
+    return axis % len(source.shape(node.input[0]))
 
 
 def translate_softmax(source: Source, node: NodeProto) -> None:
-    fabric, x = source.fabric, source.affine(node.input[0])
-    axes = (setting(node, "axis", -1) % len(x.view.shape),)
-    x = levelled(fabric, _with_masks_in_reach(x, axes), axes, bias=True)
+    x, axis = source.affine(node.input[0]), softmax_axis(source, node)
+    source.values[node.output[0]] = softmax(source.fabric, _within_reach(x, (axis,)), axis)
+
+
+def softmax(fabric: Fabric, x: Affine, axis: int) -> Affine:
+    axes = (axis,)
+    x = levelled(fabric, x, axes, bias=True)
     # No share moves by more than half of the largest error in its row's scores.
     inherited = float((np.abs(x.scale) * x.view.errors).max()) / 2
     x = replace(x, view=x.view.as_exact())
@@ -141,23 +119,20 @@ def translate_softmax(source: Source, node: NodeProto) -> None:
     y = fraction(fabric, weights, over_axes(fabric, weights, axes, "sum"), fraction_bits + 1)
     # The error of the total is relative to each share, and less than a float32 sum may have.
     errors = (inherited + rounding * 2.0**-bits) / y.scale
-    view = replace(y.view, stream=y.view.stream.with_more_errors(errors))
-    source.values[node.output[0]] = replace(y, view=view)
+    return replace(y, view=replace(y.view, stream=y.view.stream.with_more_errors(errors)))
 
 
-def _with_masks_in_reach(x: Affine, axes: tuple[int, ...]) -> Affine:
-    """Moves masked scores up to where they still weigh nothing, and onto the others' grid."""
+def _within_reach(x: Affine, axes: tuple[int, ...]) -> Affine:
+    """Moves scores that never weigh anything, as under -1e4, up and onto the others' grid."""
     reach = np.abs(x.scale) * x.view.range.magnitude
     scale, bias, reach = np.broadcast_arrays(x.scale, x.bias, reach)
     lead = (bias - reach).argmax(axis=axes[0], keepdims=True)
     lead_scale, lead_bias, lead_reach = (
         np.take_along_axis(each, lead, axes[0]) for each in (scale, bias, reach)
     )
-    if (np.abs(lead_bias) > 2.0**24).any():
-        raise Unmappable("its mask hides every score of a row; leave at least one")
-    masked = bias + reach < lead_bias - lead_reach - _NEGLIGIBLE
+    masked = bias + reach < lead_bias - lead_reach - NEGLIGIBLE_GAP
     step = np.where(lead_scale == 0, 1, np.abs(lead_scale))
-    below = lead_bias - np.ceil((2 * lead_reach + _NEGLIGIBLE) / step) * step
+    below = lead_bias - np.ceil((2 * lead_reach + NEGLIGIBLE_GAP) / step) * step
     return Affine.of(x.view, np.where(masked, lead_scale, scale), np.where(masked, below, bias))
 
 
@@ -170,7 +145,7 @@ def rounded(fabric: Fabric, view: View, function: Expression, mode: str = "HALF_
 def _decay(fabric: Fabric, gaps: Affine, bits: int) -> tuple[View, float]:
     """exp(-gap) * 2**bits, as the product of a small table for each digit of the gap; its error."""
     finest = gaps.scale[gaps.scale > 0].min(initial=np.inf)  # Rows of equal scores have no scale.
-    most = max(1, min(gaps.view.range.most, math.ceil(_NEGLIGIBLE / finest)))
+    most = max(1, min(gaps.view.range.most, math.ceil(NEGLIGIBLE_GAP / finest)))
     rest, factors = rounded(fabric, gaps.view, clip(X, 0, most)), []
     for shift in reversed(range(0, most.bit_length(), _DIGIT_BITS)):
         digit = rounded(fabric, rest, clip(X / 2**shift, 0, 2**_DIGIT_BITS - 1), "FLOOR")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from finnlike.transformation.streamline._expression import (
     ADD,
@@ -62,7 +63,7 @@ def worst_deviation(
     if ramp := as_ramp(function):
         return np.ravel(np.abs(ramp.slope) * errors)
     worst = np.zeros(errors.shape)
-    channel = np.flatnonzero(errors)
+    channel: NDArray[np.intp] = np.flatnonzero(errors)
     low, high = ends[0][channel], ends[1][channel]
     while channel.size:
         error, middle = errors[channel], (low + high) / 2
@@ -77,16 +78,12 @@ def worst_deviation(
         np.maximum.at(worst, channel[done], moved[done])
         if step is None:
             np.maximum.at(worst, channel, at_middle)
-        channel, low, middle, high = (each[~done] for each in (channel, low, middle, high))
-        channel, low, high = (
-            np.tile(channel, 2),
-            np.hstack([low, middle]),
-            np.hstack([middle, high]),
-        )
+        channel, middle = np.tile(channel[~done], 2), middle[~done]
+        low, high = np.hstack([low[~done], middle]), np.hstack([middle, high[~done]])
     return worst
 
 
-def _of_channels(function: Expression, channel: np.typing.NDArray[np.intp]) -> Expression:
+def _of_channels(function: Expression, channel: NDArray[np.intp]) -> Expression:
     return rebuilt(function, lambda values: values[channel])
 
 

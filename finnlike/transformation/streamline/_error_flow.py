@@ -32,7 +32,7 @@ def inherited_errors(op: HardwareOp, inputs: Sequence[Stream]) -> Reals:
         case Requantize():
             gains = np.repeat(np.ldexp(np.abs(op.factors), -op.shift), op.repeat)
             period = math.lcm(gains.size, x.errors.size)
-            return x.errors_per(period) * np.tile(gains, period // gains.size)
+            return np.ravel(x.errors_per(period) * np.resize(gains, period))
         case MatrixVector():
             gains = np.abs(op.weights, dtype=np.float64)
             if is_writable(op):

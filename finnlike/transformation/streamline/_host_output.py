@@ -15,7 +15,7 @@ from finnlike.transformation.streamline._movement import RESHAPES
 from finnlike.transformation.streamline._patterns import read_patterns
 from finnlike.transformation.streamline._pointwise import POINTWISE
 from finnlike.transformation.streamline._source import Source
-from finnlike.transformation.streamline._values import Affine, Curve, Fixed, Stream, View
+from finnlike.transformation.streamline._values import Affine, Curve, Fixed, Masked, Stream, View
 
 # A last activation with a larger table than this costs the host less than it would the fabric.
 _LARGEST_FINAL_TABLE = 1 << 16
@@ -40,9 +40,11 @@ class OutputSide:
         source.fabric.origin = source.producers[name].name if name in source.producers else ""
         if isinstance(value, Curve) and not self._stays_on_host(name, value):
             value, proven = settled(source.fabric, value), False
-        if isinstance(value, Affine | Curve) and not proven:
+        if isinstance(value, Affine | Curve | Masked) and not proven:
             scores = any(node.op_type == "Softmax" for node in source.readers[name])
-            source.proof.require_close(value, scores=scores)
+            source.proof.require_close(
+                value.shown if isinstance(value, Masked) else value, scores=scores
+            )
         if isinstance(value, Fixed):
             host.constant(source.executor.constants[name], name, name)
         elif isinstance(value, Affine):
@@ -50,7 +52,7 @@ class OutputSide:
         else:
             node = source.producers[name]
             for each in node.input:
-                self.provide(each, output, proven=isinstance(value, Curve))
+                self.provide(each, output, proven=isinstance(value, Curve | Masked))
             host.copy(node)
 
     def _stays_on_host(self, name: str, curve: Curve) -> bool:

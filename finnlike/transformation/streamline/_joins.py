@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from finnlike.custom_ops._reduce import Reduce
 from finnlike.transformation.streamline._arithmetic import levelled, shortened
 from finnlike.transformation.streamline._expression import Reals
 from finnlike.transformation.streamline._fabric import Fabric, require_fit
-from finnlike.transformation.streamline._values import Affine, Shape, Stream, View
+from finnlike.transformation.streamline._values import Affine, Fixed, Shape, Stream, View
 
 # Bits by which the parts of one stream may differ in width.
 _SPREAD = 10
@@ -92,6 +94,23 @@ def concatenated(fabric: Fabric, parts: Sequence[Affine], axis: int) -> Affine:
         for number, (view, chunk) in enumerate(zip(views, chunks, strict=True))
     ]
     return Affine.of(View(stream, np.concatenate(indices, axis)), scale, bias)
+
+
+def with_constants(fabric: Fabric, parts: Sequence[Affine | Fixed], axis: int) -> Affine:
+    """Joins the computed parts. Constants go between them as padding, with a bias and no scale."""
+    computed = [part for part in parts if isinstance(part, Affine)]
+    joined = concatenated(fabric, computed, axis)
+    if len(computed) == len(parts):
+        return joined
+    pieces, start = [], 0
+    for part in parts:
+        if isinstance(part, Fixed):
+            padding = replace(joined.view, index=np.full(part.values.shape, -1))
+            pieces.append(Affine.of(padding, 0.0, part.values))
+        else:
+            own = range(start, start := start + part.view.shape[axis])
+            pieces.append(joined.moved(partial(np.take, indices=own, axis=axis)))
+    return concatenated(fabric, pieces, axis)
 
 
 def _equally_wide(fabric: Fabric, parts: Sequence[Affine]) -> list[Affine]:

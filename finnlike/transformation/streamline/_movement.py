@@ -1,7 +1,6 @@
 """Nodes that only move elements: shape operators, padding, concatenation and look-ups."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from onnx import NodeProto
 
 from finnlike.core._nodes import evaluate_node
 from finnlike.transformation.streamline._arithmetic import with_integer_for
-from finnlike.transformation.streamline._expression import Reals, bounds, rebuilt
-from finnlike.transformation.streamline._joins import concatenated
+from finnlike.transformation.streamline._expression import Reals, rebuilt
+from finnlike.transformation.streamline._joins import concatenated, with_constants
 from finnlike.transformation.streamline._quantizers import Quantizer
 from finnlike.transformation.streamline._quantizing import quantized
 from finnlike.transformation.streamline._source import Source, setting
@@ -82,18 +81,25 @@ def translate_move(source: Source, node: NodeProto) -> None:
     return None
 
 
-def _translate_pad(source: Source, node: NodeProto) -> None:
-    given, (positions,) = source.optional(node, 2), _positions(source, node)
+def pad_value(source: Source, node: NodeProto) -> float:
+    given = source.optional(node, 2)
     real = 0.0 if given is None or not given.size else float(given.item())
-    x = source.affine(node.input[0])
-    if real == -np.inf:
-        # As before a MaxPool, where any value will do that none is below.
-        real = float(bounds(x.expression, *x.view.bounds)[0].min())
-        if any(
-            not reader.op_type.startswith("MaxPool") for reader in source.readers[node.output[0]]
-        ):
-            raise Unmappable("only a MaxPool may read padding of minus infinity")
-    x = with_integer_for(source.fabric, x, real)
+    if np.isnan(real):
+        raise Unmappable("it pads with NaN; use a number")
+    return real
+
+
+def pad_positions(source: Source, node: NodeProto) -> Positions:
+    return _positions(source, node)[0]
+
+
+def _translate_pad(source: Source, node: NodeProto) -> None:
+    x = with_integer_for(source.fabric, source.affine(node.input[0]), pad_value(source, node))
+    source.values[node.output[0]] = padded(x, pad_positions(source, node))
+
+
+def padded(x: Affine, positions: Positions) -> Affine:
+    """The elements at these positions, and the view's `pad` at those of -1."""
     # The padding's integer means the same under any element's scale, so take a neighbour's.
     nearest = positions
     for axis in range(positions.ndim):
@@ -104,7 +110,7 @@ def _translate_pad(source: Source, node: NodeProto) -> None:
             nearest = nearest.take(along, axis)
     y = x.moved(_taking(nearest))
     view = replace(y.view, index=np.where(positions < 0, -1, y.view.index))
-    source.values[node.output[0]] = replace(y, view=view)
+    return replace(y, view=view)
 
 
 def translate_im2col(source: Source, node: NodeProto) -> None:
@@ -129,10 +135,8 @@ def translate_concat(source: Source, node: NodeProto) -> None:
     # A quantizer after the join goes ahead of it: each part then has one scale, and few bits.
     after = None if constant else source.quantization_after(name)
     if after is None:
-        parts = [source.affine(each) for each in names if each not in constant]
-        source.values[name] = concatenated(source.fabric, parts, axis)
-        if constant:
-            source.values[name] = _with_constants(source, source.affine(name), names, axis)
+        values = [source.fixed(each) if each in constant else source.affine(each) for each in names]
+        source.values[name] = with_constants(source.fabric, values, axis)
         return
     parts, start = [], 0
     for each in names:
@@ -141,22 +145,6 @@ def translate_concat(source: Source, node: NodeProto) -> None:
         parts.append(quantized(source, source.live(each), share))
         start = part.stop
     source.record(after, concatenated(source.fabric, parts, axis))
-
-
-def _with_constants(source: Source, joined: Affine, names: list[str], axis: int) -> Affine:
-    """Puts constants between the computed parts, as padding with no scale and their own bias."""
-    parts, start = [], 0
-    for name in names:
-        shape = source.shape(name)
-        if isinstance(source.value(name), Fixed):
-            padding = replace(joined.view, index=np.full(shape, -1))
-            parts.append(Affine.of(padding, 0.0, source.reals(name)))
-        else:
-            parts.append(
-                joined.moved(partial(np.take, indices=range(start, start + shape[axis]), axis=axis))
-            )
-            start += shape[axis]
-    return concatenated(source.fabric, parts, axis)
 
 
 def _restricted(quantizer: Quantizer, rank: int, axis: int, part: range) -> Quantizer:

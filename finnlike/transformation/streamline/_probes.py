@@ -33,6 +33,7 @@ class Probes:
 
     def size(self, view: View, function: Expression) -> float:
         """The largest value of a middling frame. Masks and infinities do not count."""
+        self._fabric.streams.setdefault(view.stream.name, view.stream)
         frames = self._stream(view.stream.name)
         integers = (np.where(view.index < 0, view.pad, frame[view.index]) for frame in frames)
         ramp, sizes = as_ramp(function), []

@@ -36,6 +36,9 @@ from finnlike.transformation.streamline._values import (
 )
 from finnlike.transformation.streamline._windows import CHANNELS_LAST, Geometry, slide
 
+EXTREMES = ("GlobalMaxPool", "MaxPool", "MaxPoolNHWC", "ReduceMax", "ReduceMin")
+RANKINGS = ("ArgMax", "ArgMin", "TopK")
+
 _SPATIAL = (2, 3)
 
 
@@ -72,16 +75,45 @@ def _geometry(source: Source, node: NodeProto, spatial: slice) -> Geometry:
     return Geometry.of(node, image, setting(node, "kernel_shape"), windows)
 
 
-def translate_max_pool(source: Source, node: NodeProto) -> None:
+def takes_largest(node: NodeProto) -> bool:
+    return bool(setting(node, "largest", not node.op_type.endswith("Min")))
+
+
+def extreme_axes(source: Source, node: NodeProto) -> Shape:
+    """Those along which one of the `EXTREMES` or `RANKINGS` compares."""
+    if node.op_type in RANKINGS:
+        return (_ranked_axis(source, node),)
+    if node.op_type == "MaxPoolNHWC":
+        return (1, 2)
+    rank = len(source.shape(node.input[0]))
+    return tuple(range(2, rank)) if node.op_type == "MaxPool" else reduced_axes(source, node)
+
+
+def extreme(source: Source, node: NodeProto, x: Affine) -> Affine:
+    """The first result of one of the `EXTREMES`, or of a TopK."""
+    if node.op_type.startswith("MaxPool"):
+        return _max_pool(source, node, x)
+    fabric, axes = source.fabric, extreme_axes(source, node)
+    y = maximum(fabric, x, axes) if takes_largest(node) else -maximum(fabric, -x, axes)
+    return y.moved(lambda array: array.reshape(source.shape(node.output[0])))
+
+
+def translate_extreme(source: Source, node: NodeProto) -> None:
+    name, x = node.output[0], source.value(node.input[0])
+    narrow = isinstance(x, Affine) and x.view.stream.datatype.bitwidth() <= 8
+    pools = node.op_type.startswith("MaxPool") and not narrow
+    if pools and (after := _tail_that_commutes(source, name, extreme_axes(source, node))):
+        codes = quantized(source, source.live(node.input[0]), after.quantizer)
+        source.record(after, extreme(source, node, codes))
+    else:
+        source.values[name] = extreme(source, node, source.affine(node.input[0]))
+
+
+def _max_pool(source: Source, node: NodeProto, x: Affine) -> Affine:
     if any(map(source.is_used, node.output[1:])):
         raise Unmappable("its second output, the indices, has no hardware; do not use it")
     fabric, name, last = source.fabric, node.output[0], node.op_type == "MaxPoolNHWC"
-    spatial = slice(1, 3) if last else slice(2, None)
-    geometry, x = _geometry(source, node, spatial), source.live(node.input[0])
-    axes = tuple(range(len(x.view.shape))[spatial])
-    narrow = isinstance(x, Affine) and x.view.stream.datatype.bitwidth() <= 8
-    after = None if narrow else _tail_that_commutes(source, name, axes)
-    x = quantized(source, x, after.quantizer) if after else source.affine(node.input[0])
+    geometry = _geometry(source, node, slice(1, 3) if last else slice(2, None))
     x = x.moved(lambda array: array.transpose(0, 3, 1, 2)) if last else as_image(x)
     x = levelled(fabric, x, _SPATIAL, bias=True)
     view = x.view
@@ -93,11 +125,7 @@ def translate_max_pool(source: Source, node: NodeProto) -> None:
         view = fabric.in_order(view, CHANNELS_LAST) if view.has_padding else view
         view = replace(view, pad=view.stream.range.least)
     y = Affine(_pool(fabric, view, geometry, "max"), x.scale, x.bias)
-    y = y.moved(lambda a: a.transpose(CHANNELS_LAST) if last else a.reshape(source.shape(name)))
-    if after:
-        source.record(after, y)
-    else:
-        source.values[name] = y
+    return y.moved(lambda a: a.transpose(CHANNELS_LAST) if last else a.reshape(source.shape(name)))
 
 
 def _window_sums(fabric: Fabric, x: Affine, geometry: Geometry) -> Affine:
@@ -162,19 +190,14 @@ def reduced_axes(source: Source, node: NodeProto) -> tuple[int, ...]:
     return tuple(sorted({axis % len(shape) for axis in listed}))
 
 
-def translate_reduction(source: Source, node: NodeProto) -> None:
-    fabric, x = source.fabric, source.affine(node.input[0])
-    shape, axes = x.view.shape, reduced_axes(source, node)
-    if node.op_type in ("ReduceMax", "GlobalMaxPool"):
-        y = maximum(fabric, x, axes)
-    elif node.op_type == "ReduceMin":
-        y = -maximum(fabric, -x, axes)
-    else:
-        x = levelled(fabric, x, axes, bias=False)
-        taps = math.prod(shape[axis] for axis in axes)
-        count = 1 if node.op_type == "ReduceSum" else taps
-        bias = x.bias.mean(axis=axes, keepdims=True) * (taps // count)
-        y = Affine(over_axes(fabric, x.view, axes, "sum"), x.scale / count, bias)
+def translate_sum(source: Source, node: NodeProto) -> None:
+    """Sums and means over axes."""
+    fabric, axes = source.fabric, reduced_axes(source, node)
+    x = levelled(fabric, source.affine(node.input[0]), axes, bias=False)
+    taps = math.prod(x.view.shape[axis] for axis in axes)
+    count = 1 if node.op_type == "ReduceSum" else taps
+    bias = x.bias.mean(axis=axes, keepdims=True) * (taps // count)
+    y = Affine(over_axes(fabric, x.view, axes, "sum"), x.scale / count, bias)
     if source.type(node.output[0]).dtype.kind != "f" and node.op_type == "ReduceMean":
         raise Unmappable("the mean of an integer tensor has no hardware; cast it to float first")
     source.values[node.output[0]] = y.moved(lambda a: a.reshape(source.shape(node.output[0])))
@@ -182,23 +205,22 @@ def translate_reduction(source: Source, node: NodeProto) -> None:
 
 def translate_arg_max(source: Source, node: NodeProto) -> None:
     """ArgMax, ArgMin, and TopK of one element."""
-    fabric, top, axis = source.fabric, node.op_type == "TopK", _ranked_axis(source, node)
-    largest = setting(node, "largest", node.op_type != "ArgMin")
-    x = settled(fabric, source.live(scores_of(source, node)))
-    x = x if largest else -x
+    x = settled(source.fabric, source.live(scores_of(source, node)))
+    if node.op_type == "TopK" and source.is_used(node.output[0]):
+        source.values[node.output[0]] = extreme(source, node, x)
+    record_winners(source, node, x)
 
-    def shaped(value: Affine) -> Affine:
-        return value.moved(lambda array: array.reshape(source.shape(node.output[0])))
 
-    if top and source.is_used(node.output[0]):
-        best = shaped(maximum(fabric, x, (axis,)))
-        source.values[node.output[0]] = best if largest else -best
+def record_winners(source: Source, node: NodeProto, x: Affine) -> None:
+    """The indices that one of the `RANKINGS` finds among these scores."""
+    fabric, axis, name = source.fabric, _ranked_axis(source, node), node.output[-1]
+    x = x if takes_largest(node) else -x
     scale, bias = 1, 0
     if setting(node, "select_last_index", 0):
         x, scale, bias = x.moved(lambda array: np.flip(array, axis)), -1, x.view.shape[axis] - 1
     winners = over_axes(fabric, _in_same_order(source, x, axis), (axis,), "argmax")
-    index = source.values[node.output[-1]] = shaped(Affine.of(winners, scale, bias))
-    source.checkpoints[node.output[-1]] = Checkpoint(index, (node,))
+    index = Affine.of(winners, scale, bias).moved(lambda array: array.reshape(source.shape(name)))
+    source.values[name], source.checkpoints[name] = index, Checkpoint(index, (node,))
 
 
 def _ranked_axis(source: Source, node: NodeProto) -> int:

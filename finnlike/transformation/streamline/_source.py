@@ -17,6 +17,7 @@ from finnlike.transformation.streamline._arithmetic import settled
 from finnlike.transformation.streamline._deviation import steps_in
 from finnlike.transformation.streamline._expression import Constant, Expression, Reals, X, rebuilt
 from finnlike.transformation.streamline._fabric import Fabric
+from finnlike.transformation.streamline._masks import is_huge, merged
 from finnlike.transformation.streamline._pointwise import POINTWISE, pointwise
 from finnlike.transformation.streamline._precision import Precision
 from finnlike.transformation.streamline._proof import Proof
@@ -28,6 +29,7 @@ from finnlike.transformation.streamline._values import (
     Curve,
     Fixed,
     Live,
+    Masked,
     Shape,
     Unmappable,
     Value,
@@ -118,13 +120,17 @@ class Source:
         match self.value(name):
             case Affine() | Curve() as value:
                 return value
+            case Masked() as mask:
+                return merged(self.fabric, mask)
             case BeforeFabric() | AfterFabric() as on_host:
                 raise Unmappable(on_host.refusal)
         raise Unmappable(f"it has no hardware for a constant as its input {name!r}")
 
     def affine(self, name: str) -> Affine:
         """The tensor as integers, which later readers share."""
-        value = self.values[name] = settled(self.fabric, self.live(name))
+        value = settled(self.fabric, self.live(name))
+        if not isinstance(self.values[name], Masked):
+            self.values[name] = value
         return value
 
     def quantization_at(self, node: NodeProto) -> Quantization:
@@ -169,6 +175,8 @@ class Source:
                 whole = replace(quantizer, code=code)
                 return Quantization((*nodes, *last.nodes), last.own, whole)
             if node.op_type not in POINTWISE or self.type(node.output[0]).dtype.kind != "f":
+                return None
+            if any(is_huge(self.reals(other)).any() for other in others):
                 return None
             arguments = [
                 function if other == name else Constant(self.reals(other)) if other else None

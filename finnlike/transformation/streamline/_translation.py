@@ -9,7 +9,6 @@ from finnlike.core._design import Design, Layer
 from finnlike.core._domains import HARDWARE_DOMAIN, QONNX_DOMAIN
 from finnlike.core._graph import remove_dead_nodes, remove_unused_tensors
 from finnlike.core._integers import Range
-from finnlike.core._limits import MAX_STREAM_ELEMENTS
 from finnlike.core._nodes import describe
 from finnlike.core._partition import HARDWARE_OPSET, mark_port, write_design
 from finnlike.core.modelwrapper import ModelWrapper
@@ -29,6 +28,7 @@ from finnlike.transformation.streamline._external import translate_external
 from finnlike.transformation.streamline._host_graph import HostGraph
 from finnlike.transformation.streamline._host_input import InputSide
 from finnlike.transformation.streamline._host_output import OutputSide
+from finnlike.transformation.streamline._masked_nodes import translate_masked
 from finnlike.transformation.streamline._normalization import (
     NORMALIZATIONS,
     spelt_out_from,
@@ -39,6 +39,7 @@ from finnlike.transformation.streamline._pointwise import POINTWISE
 from finnlike.transformation.streamline._precision import Precision
 from finnlike.transformation.streamline._quantizers import QUANTIZERS
 from finnlike.transformation.streamline._refusal import nodes_behind, refusal
+from finnlike.transformation.streamline._sizes import check_sizes
 from finnlike.transformation.streamline._source import ALL, Checkpoint, Source
 from finnlike.transformation.streamline._values import (
     Affine,
@@ -51,24 +52,16 @@ from finnlike.transformation.streamline._values import (
 )
 from finnlike.transformation.streamline._writable import require_built, require_known
 
-_REDUCTIONS = (
-    "GlobalAveragePool",
-    "GlobalMaxPool",
-    "ReduceMax",
-    "ReduceMean",
-    "ReduceMin",
-    "ReduceSum",
-)
-_RANKINGS = ("ArgMax", "ArgMin", "TopK")
+_SUMS = ("GlobalAveragePool", "ReduceMean", "ReduceSum")
 
 TRANSLATORS: dict[str, Callable[[Source, NodeProto], None]] = {
     **dict.fromkeys(POINTWISE, _elementwise.translate_pointwise),
     **dict.fromkeys(QUANTIZERS, _quantizing.translate_quantizer),
     **dict.fromkeys(_movement.MOVES, _movement.translate_move),
     **dict.fromkeys(("Gemm", "MatMul", "XnorPopcountMatMul"), _linear.translate_matmul),
-    **dict.fromkeys(("MaxPool", "MaxPoolNHWC"), _reductions.translate_max_pool),
-    **dict.fromkeys(_REDUCTIONS, _reductions.translate_reduction),
-    **dict.fromkeys(_RANKINGS, _reductions.translate_arg_max),
+    **dict.fromkeys(_reductions.EXTREMES, _reductions.translate_extreme),
+    **dict.fromkeys(_reductions.RANKINGS, _reductions.translate_arg_max),
+    **dict.fromkeys(_SUMS, _reductions.translate_sum),
     **dict.fromkeys(NORMALIZATIONS, translate_normalization),
     "AveragePool": _reductions.translate_average_pool,
     "Concat": _movement.translate_concat,
@@ -136,7 +129,7 @@ class _Walk:
     ) -> None:
         self.precision = precision
         self.source = Source(model, writable, precision)
-        _check_sizes(self.source)
+        check_sizes(self.source)
         self.host = HostGraph(self.source)
         self.inputs = InputSide(self.source, self.host)
         self.outputs = OutputSide(self.source, self.host)
@@ -187,16 +180,6 @@ class _Walk:
             source.values[name] = Affine.of(View.of(stream, tensor.shape))
 
 
-def _check_sizes(source: Source) -> None:
-    for name in filter(None, (*source.executor.input_names, *source.producers)):
-        tensor = source.type(name)
-        if tensor.size > MAX_STREAM_ELEMENTS and not source.executor.is_constant(name):
-            raise InputError(
-                f"tensor {name!r} has the shape {list(tensor.shape)}, above the limit of "
-                f"{MAX_STREAM_ELEMENTS:,} elements a frame; use a smaller input, or tile it"
-            )
-
-
 def _translate_node(source: Source, inputs: InputSide, node: NodeProto) -> None:
     if source.executor.is_constant(node.output[0]):
         return translate_constant(source, node)
@@ -204,13 +187,11 @@ def _translate_node(source: Source, inputs: InputSide, node: NodeProto) -> None:
         return translate_external(source, node)
     if node.op_type == "Gather" and isinstance(source.value(node.input[0]), Fixed):
         return translate_lookup(source, inputs, node)
-    if _attention.is_mask(source, node):
-        return _attention.translate_mask(source, node)
     on_host = None if node.op_type in _attention.WEIGHTED else _host_value(source, node)
     if on_host is None and (normalization := spelt_out_from(source, node)):
         return translate_spelt_out(source, normalization)
     if on_host is None:
-        return TRANSLATORS[node.op_type](source, node)
+        return None if translate_masked(source, node) else TRANSLATORS[node.op_type](source, node)
     if isinstance(on_host, BeforeFabric) and node.op_type in QUANTIZERS:
         return inputs.quantize(node)
     return source.values.update(dict.fromkeys(node.output, on_host))
@@ -218,7 +199,8 @@ def _translate_node(source: Source, inputs: InputSide, node: NodeProto) -> None:
 
 def _host_value(source: Source, node: NodeProto) -> BeforeFabric | AfterFabric | None:
     """What is known of the node's results, if it has to run on the host."""
-    names = [_reductions.scores_of(source, node)] if node.op_type in _RANKINGS else node.input
+    ranks = node.op_type in _reductions.RANKINGS
+    names = [_reductions.scores_of(source, node)] if ranks else node.input
     values = [source.value(name) for name in names if name]
     before = [value for value in values if isinstance(value, BeforeFabric)]
     if all(isinstance(value, BeforeFabric | Fixed) for value in values):

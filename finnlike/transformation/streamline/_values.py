@@ -192,6 +192,52 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False)
+class Masked:
+    """A tensor in which constants, its `fills`, take the place of the elements that are `hidden`.
+
+    Both tables have a first axis of cases: one for each integer that the `switch` can have, from
+    its least on, or just one for all. Fills are zero where nothing is hidden.
+    """
+
+    shown: "Live"
+    switch: View | None
+    hidden: Reals
+    fills: Reals
+
+    @staticmethod
+    def of(shown: "Live", switch: View | None, hidden: ArrayLike, fills: ArrayLike) -> "Masked":
+        rank = len(shown.view.shape) + 1
+        tables = compact(hidden, rank), compact(np.where(hidden, fills, 0), rank)
+        switch = switch if len(tables[0]) > 1 or len(tables[1]) > 1 else None
+        return Masked(shown, switch, *np.broadcast_arrays(*tables))
+
+    @property
+    def used_fills(self) -> Reals:
+        return np.extract(self.hidden, self.fills)
+
+    def __neg__(self) -> "Masked":
+        x = self.shown
+        shown = -x if isinstance(x, Affine) else Curve(x.view, -x.expression)
+        return replace(self, shown=shown, fills=-self.fills)
+
+    def moved(self, move: "Move") -> "Masked":
+        shown = self.shown.moved(move)
+
+        def moved(table: Reals) -> Reals:
+            cases = (_moved_constant(case, self.shown.view.shape, move) for case in table)
+            rank = len(shown.view.shape)
+            return np.stack(np.broadcast_arrays(*(compact(case, rank) for case in cases)))
+
+        switch = self.switch and replace(self.switch, index=move(self.switch.index))
+        tables = moved(self.hidden), moved(self.fills)
+        if switch and self.switch:  # Without its padding, it may have fewer cases.
+            first = switch.range.least - self.switch.range.least
+            cases = slice(first, first + switch.range.most - switch.range.least + 1)
+            tables = tables[0][cases], tables[1][cases]
+        return Masked.of(shown, switch, *tables)
+
+
+@dataclass(frozen=True, eq=False)
 class Fixed:
     """A constant. `quantized` tells that it comes from a quantizer."""
 
@@ -233,7 +279,7 @@ class AfterFabric:
 
 Live = Affine | Curve
 _Live = TypeVar("_Live", Affine, Live)
-Value = Affine | Curve | Fixed | BeforeFabric | AfterFabric
+Value = Affine | Curve | Masked | Fixed | BeforeFabric | AfterFabric
 
 # Rearranges the elements of an array that has a tensor's full shape.
 Move = Callable[[NDArray[Any]], NDArray[Any]]

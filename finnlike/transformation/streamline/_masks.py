@@ -1,0 +1,189 @@
+"""Masks as flags: a constant such as -1e9 replaces some elements, and costs the others no bit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from finnlike.core._allowances import LEAST_MASK
+from finnlike.transformation.streamline._arithmetic import add, combined, multiply, settled
+from finnlike.transformation.streamline._expression import (
+    Expression,
+    Function,
+    Interval,
+    Reals,
+    X,
+    bounds,
+)
+from finnlike.transformation.streamline._fabric import Fabric
+from finnlike.transformation.streamline._tails import to_integers
+from finnlike.transformation.streamline._values import (
+    Affine,
+    Curve,
+    Fixed,
+    Live,
+    Masked,
+    Shape,
+    Unmappable,
+    View,
+    broadcast,
+    compact,
+)
+
+# Of the integers that say what is hidden, after masks from several inputs have met.
+_MOST_CASES = 1 << 12
+
+# A whole number for each element: 0 where it is shown, else by the order and sign of its fill.
+Ranks = Affine | Fixed
+
+
+def is_huge(values: Any) -> Any:
+    return np.abs(np.asarray(values, np.float64)) >= LEAST_MASK
+
+
+def magnitude(value: Live) -> float:
+    """The largest size that it can have, by its proven range."""
+    reach = value.view.range
+    ends = bounds(value.expression, np.array(float(reach.least)), np.array(float(reach.most)))
+    return float(np.nan_to_num(np.abs(np.broadcast_arrays(*ends)), nan=np.inf, posinf=np.inf).max())
+
+
+def simplest(fabric: Fabric, value: Masked) -> Masked | Live:
+    """Without its mask if that hides nothing, or if it holds ordinary numbers at fixed places."""
+    if np.isnan(value.used_fills).any():
+        raise Unmappable("it makes NaN of a mask's infinity; use a finite constant, such as -1e9")
+    if not value.hidden.any():
+        return value.shown
+    if value.switch is None and isinstance(value.shown, Affine) and not is_huge(value.fills).any():
+        return merged(fabric, value)
+    return value
+
+
+def merged(fabric: Fabric, value: Masked) -> Affine:
+    """With the fills as numbers like any other, for a reader that computes with them."""
+    if not np.isfinite(value.fills).all():
+        raise Unmappable(
+            "it computes with a mask's infinity. Only a Softmax, a maximum, a minimum, an "
+            "activation or a quantizer can take that away; put one before this node"
+        )
+    x = settled(fabric, value.shown)
+    if value.switch is None:
+        (hidden,), (fills,) = value.hidden, value.fills
+        return Affine.of(x.view, np.where(hidden, 0, x.scale), np.where(hidden, fills, x.bias))
+    kept = multiply(fabric, x, _of_switch(fabric, value.switch, 1 - value.hidden))
+    if not value.fills.any():
+        return kept
+    fills = _as_line(value.switch, value.fills) or Curve(
+        value.switch, tabulated(value.switch, value.fills)
+    )
+    return add(fabric, kept, settled(fabric, fills))
+
+
+def filled(fabric: Fabric, mask: Masked, x: View, integers: Reals) -> View:
+    """These integers, by the mask's cases, in place of those that it hides."""
+    kept, offsets = 1 - mask.hidden, np.where(mask.hidden, integers, 0)
+    if mask.switch is None:
+        return fabric.scaled(x, kept[0], offsets[0])
+    x = combined(fabric, "mul", x, whole(fabric, _of_switch(fabric, mask.switch, kept)))
+    if not offsets.any():
+        return x
+    return combined(fabric, "add", x, whole(fabric, _of_switch(fabric, mask.switch, offsets)))
+
+
+def whole(fabric: Fabric, value: Affine) -> View:
+    """Integers that are the value itself."""
+    return fabric.scaled(value.view, value.scale, value.bias)
+
+
+def jointly(fabric: Fabric, masks: Sequence[Masked]) -> list[Masked]:
+    """The same masks, of one shape, with one switch and so with the same cases."""
+    done = [masks[0]]
+    for mask in masks[1:]:
+        a, b = done[0].switch, mask.switch
+        if a is None or b is None or a.same_as(b):
+            done = [replace(each, switch=a or b) for each in (*done, mask)]
+            continue
+        count = b.range.most - b.range.least + 1
+        if (a.range.most - a.range.least + 1) * count > _MOST_CASES:
+            raise Unmappable("its masks have too many values; give each mask input one bit")
+        both = combined(fabric, "add", fabric.scaled(a, count, 0), b)
+        cases = np.arange(both.range.least, both.range.most + 1) - b.range.least
+        first, second = cases // count - a.range.least, cases % count
+        done = [*(_picked(each, both, first) for each in done), _picked(mask, both, second)]
+    return done
+
+
+def _picked(mask: Masked, switch: View, cases: np.typing.NDArray[np.int64]) -> Masked:
+    hidden, fills = (table.take(cases, 0, mode="clip") for table in (mask.hidden, mask.fills))
+    return Masked(mask.shown, switch, hidden, fills)
+
+
+def rank_table(mask: Masked, fills: Reals) -> Reals:
+    """For each of the mask's cases. `fills` are distinct and sorted, and hold all of its own."""
+    ranks = np.searchsorted(fills, mask.fills) - (fills < 0).sum() + (mask.fills >= 0)
+    return np.where(mask.hidden, ranks, 0.0)
+
+
+def through_ranks(
+    fabric: Fabric, shown: Live, masks: Sequence[Masked], work: Callable[[list[Ranks]], Ranks]
+) -> Masked | Live:
+    """`shown`, under the mask that results if the masks are moved, joined or pooled by `work`."""
+    fills = np.unique(np.hstack([mask.used_fills for mask in masks]))
+    ranks: list[Ranks] = []
+    for mask in masks:
+        table = rank_table(mask, fills)
+        if mask.switch is None:
+            ranks.append(Fixed(np.broadcast_to(table[0], mask.shown.view.shape)))
+        else:
+            ranks.append(Affine.of(whole(fabric, _of_switch(fabric, mask.switch, table))))
+    result, rank = work(ranks), len(shown.view.shape)
+    if isinstance(result, Fixed):
+        switch, table = None, compact(result.values, rank)[None]
+    else:
+        switch = whole(fabric, result)
+        table = np.arange(switch.range.least, switch.range.most + 1.0).reshape(-1, *[1] * rank)
+    position = (table + (fills < 0).sum() - (table > 0)).astype(np.intp)
+    return simplest(fabric, Masked.of(shown, switch, table != 0, fills.take(position, mode="clip")))
+
+
+def expanded(mask: Masked, shape: Shape) -> Masked:
+    switch = mask.switch and broadcast(Affine.of(mask.switch), shape).view
+    tables = (
+        table.reshape(len(table), *[1] * (len(shape) + 1 - table.ndim), *table.shape[1:])
+        for table in (mask.hidden, mask.fills)
+    )
+    return Masked(broadcast(mask.shown, shape), switch, *tables)
+
+
+def tabulated(switch: View, table: Reals) -> Expression:
+    """The function of the switch's integers that has these values, by case."""
+    columns = table.reshape(len(table), -1)
+    distinct, kinds = np.unique(columns, axis=1, return_inverse=True)
+    least = switch.range.least
+
+    def at(x: Reals, kind: Reals) -> Any:
+        case = np.clip(x - least, 0, len(distinct) - 1)
+        return distinct[case.astype(np.intp), kind.astype(np.intp)]
+
+    def over(x: Interval, kind: Interval) -> Interval:
+        value, unknown = at(x[0], kind[0]), x[0] != x[1]
+        return np.where(unknown, distinct.min(), value), np.where(unknown, distinct.max(), value)
+
+    return Function(at, over)(X, kinds.reshape(table.shape[1:]))
+
+
+def _as_line(switch: View, table: Reals) -> Affine | None:
+    steps = np.diff(table, axis=0)
+    if (steps != steps[:1]).any():
+        return None
+    slope = steps[0] if len(steps) else np.zeros(())
+    return Affine.of(switch, slope, table[0] - slope * switch.range.least)
+
+
+def _of_switch(fabric: Fabric, switch: View, table: Reals) -> Affine:
+    """For a table of whole numbers."""
+    return (
+        _as_line(switch, table)
+        or to_integers(fabric, Curve(switch, tabulated(switch, table))).value
+    )
