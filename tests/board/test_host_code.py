@@ -49,7 +49,7 @@ CLOSE = [
 UNARY = """Abs Ceil Floor Neg Reciprocal Relu Round Sign Cast<to=6> Cast<to=9> Flatten GlobalMaxPool
 Transpose<perm=[0,3,1,2]> ArgMin<axis=2,keepdims=0> ArgMax<axis=-1,select_last_index=1>
 MaxPool<kernel_shape=[2,2],pads=[1,0,0,1],strides=[2,1],dilations=[1,2]>"""
-BINARY = "Add Sub Mul Div PRelu Max Min Greater GreaterOrEqual Less LessOrEqual Sum"
+BINARY = "Add Sub Mul Div PRelu Max Min Equal Greater GreaterOrEqual Less LessOrEqual Sum"
 EXACT = [
     *(f"{name}(x)" for name in UNARY.split()),
     *(f"{name}(x, {other})" for name in BINARY.split() for other in ("row", "v")),
@@ -58,7 +58,8 @@ EXACT = [
     *("Gather<axis=2>(x, picks)", "Gather(v, first)", "Pad(x, pads, half)", "Expand(x, twice)"),
     *('Pad<mode="reflect">(x, pads)', "Tile(x, repeats)", "Slice(x, start, end, last)"),
     *('Resize(x, "", double)', "ReduceMin(x, halves)", "ArgMax<axis=3>(whole)"),
-    "ArgMin<axis=3,select_last_index=1>(whole)",
+    *("ArgMin<axis=3,select_last_index=1>(whole)", "Not(positive)"),
+    *(f"{name}(positive, small)" for name in ("And", "Or", "Xor")),
 ]
 QUANTIZING = [
     *(
@@ -81,6 +82,7 @@ def beside_a_fabric(calls, more="", more_outputs=""):
     """Each call makes an output from the input, which leaves it to the host."""
     names = [f"y{number}" for number in range(len(calls))]
     body = "size = Abs(x)\nwhole = Cast<to=6>(scaled)\npositive = Greater(x, zero)\n"
+    body += "small = Less(size, one)\n"
     body = f"scaled = Mul(x, six)\n{body}{quant('x', 'q')}y = MatMul(q, w)\n{more}\n"
     body += "\n".join(f"{name} = {call}" for name, call in zip(names, calls, strict=True))
     outputs = " ".join([*names, "y", more_outputs])

@@ -64,7 +64,19 @@ STANDARD = [
             c=2.0,
             k=w(6, 2),
         )
-        for op in ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+        for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+    ),
+    *(
+        case(
+            VECTOR,
+            f"m = MatMul(x, k)\n a = Less(x, c)\n n = Not(a)\n b = Greater({other}, d)\n"
+            f"t = {op}(n, b)\n y = Cast<to = 1>(t)",
+            c=-2.0,
+            d=3.0,
+            k=w(6, 6),
+        )
+        for op in ("And", "Or", "Xor")
+        for other in "xm"
     ),
     case(VECTOR, "a = MatMul(x, k)\n y = Cast<to = 6>(a)", k=w(6, 3)),
     case(

@@ -89,7 +89,7 @@ def test_sixteen_bits_after_a_sum_of_streams_with_a_scale_for_each_channel():
 
 
 def test_a_chain_of_unquantized_layers_is_rounded_and_not_refused():
-    body = "".join(f"x{n + 1} = MatMul(x{n}, v)\n" for n in range(6)) + "y = Mul(x6, x5)"
+    body = "".join(f"x{n + 1} = MatMul(x{n}, v)\n" for n in range(6)) + "y = Add(x6, x5)"
     model = model_of("float[1,4] x0", body, v=levels(-2047, 2047, 4, 4) / 2048)
     assert_like_onnxruntime(model, levels(-128, 127, 12, 4))
 

@@ -29,7 +29,9 @@ _DOUBLE = np.dtype(np.float64)
 _EXACT = {
     "Abs": "np.abs({})",
     "Add": "{} + {}",
+    "And": "{} & {}",
     "Ceil": "np.ceil({})",
+    "Equal": "{} == {}",
     "Floor": "np.floor({})",
     "Greater": "{} > {}",
     "GreaterOrEqual": "{} >= {}",
@@ -38,6 +40,8 @@ _EXACT = {
     "LessOrEqual": "{} <= {}",
     "Mul": "{} * {}",
     "Neg": "-{}",
+    "Not": "~{}",
+    "Or": "{} | {}",
     "PRelu": "ops.leaky({}, {})",
     "Reciprocal": "np.reciprocal({})",
     "Relu": "np.maximum({}, 0)",
@@ -46,6 +50,7 @@ _EXACT = {
     "Sqrt": "np.sqrt({})",
     "Sub": "{} - {}",
     "Where": "np.where({}, {}, {})",
+    "Xor": "{} ^ {}",
 }
 _CHAINED = {"Max": "np.maximum({}, {})", "Min": "np.minimum({}, {})", "Sum": "{} + {}"}
 # A function of one float, and the defaults of the attributes that follow it as arguments.

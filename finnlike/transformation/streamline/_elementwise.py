@@ -30,7 +30,7 @@ from finnlike.transformation.streamline._values import (
     broadcast,
 )
 
-BETWEEN_STREAMS = ("Add", "Max", "Mean", "Min", "Mul", "Sub", "Sum")
+BETWEEN_STREAMS = ("Add", "And", "Max", "Mean", "Min", "Mul", "Or", "Sub", "Sum", "Xor")
 
 
 def translate_pointwise(source: Source, node: NodeProto) -> None:
@@ -91,8 +91,12 @@ def _between_streams(source: Source, node: NodeProto, live: Mapping[str, Live]) 
         for name, value in live.items()
     }
     terms = [broadcast(ready[name], shape) for name in node.input if name in live]
-    if kind == "Mul":
+    if kind in ("And", "Mul"):
         return multiply(fabric, *terms)
+    if kind in ("Or", "Xor"):
+        trues = add(fabric, *terms)
+        count = trues.expression
+        return Curve(trues.view, MINIMUM(count, 1 if kind == "Or" else -count + 2))
     if kind in ("Max", "Min"):
         joined = (
             greatest(fabric, terms) if kind == "Max" else -greatest(fabric, [-t for t in terms])

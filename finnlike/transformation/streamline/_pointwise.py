@@ -87,6 +87,7 @@ def _cast(a: _Attributes, x: Expression) -> Expression:
 _MEANINGS: dict[str, Callable[..., Expression]] = {
     "Abs": lambda _, x: _leaky(x, -1.0),
     "Add": lambda _, x, y: x + y,
+    "And": lambda _, x, y: MINIMUM(x, y),
     "Atan": lambda _, x: _ATAN(x),
     "Cast": _cast,
     "Ceil": lambda _, x: rounder("CEIL")(x),
@@ -95,6 +96,7 @@ _MEANINGS: dict[str, Callable[..., Expression]] = {
     "Cos": lambda _, x: SIN(x + math.pi / 2),
     "Div": lambda _, x, y: x / y,
     "Elu": lambda a, x: _elu(x, a.get("alpha", 1.0)),
+    "Equal": lambda _, x, y: NOT_NEGATIVE(MINIMUM(x - y, y - x)),
     "Erf": lambda _, x: ERF(x),
     "Exp": lambda _, x: _EXP(x),
     "Floor": lambda _, x: rounder("FLOOR")(x),
@@ -114,6 +116,8 @@ _MEANINGS: dict[str, Callable[..., Expression]] = {
     "Mish": lambda _, x: x * _TANH(SOFTPLUS(x)),
     "Mul": lambda _, x, y: x * y,
     "Neg": lambda _, x: -x,
+    "Not": lambda _, x: -x + 1,
+    "Or": lambda _, x, y: MAXIMUM(x, y),
     "Pow": lambda _, x, y: POWER(x, y),
     "PRelu": lambda _, x, slope: _leaky(x, slope),
     "Reciprocal": lambda _, x: Constant(np.ones(())) / x,
@@ -132,6 +136,7 @@ _MEANINGS: dict[str, Callable[..., Expression]] = {
     "Tanh": lambda _, x: _TANH(x),
     "ThresholdedRelu": lambda a, x: SELECT(POSITIVE(x - a.get("alpha", 1.0)), x, 0),
     "Where": lambda _, condition, x, y: SELECT(condition, x, y),
+    "Xor": lambda _, x, y: _leaky(x - y, -1.0),
 }
 
 POINTWISE = frozenset({*_MEANINGS, "BatchNormalization", "DequantizeLinear"})

@@ -62,7 +62,10 @@ class Checkpoint:
 
 class Source:
     def __init__(
-        self, model: ModelWrapper, writable: Collection[str], precision: Precision
+        self,
+        model: ModelWrapper,
+        writable: Collection[str] = (),
+        precision: Precision | None = None,
     ) -> None:
         graph = model.graph
         self.writable = writable
@@ -81,7 +84,7 @@ class Source:
         self.built_with: dict[str, str] = {}
         self.checkpoints: dict[str, Checkpoint] = {}
         self.names = {*self.producers, *self.readers, *(node.name for node in graph.node)}
-        self.fabric = Fabric(self.names, precision)
+        self.fabric = Fabric(self.names, precision or Precision())
         self.proof = Proof(self.fabric)
 
     def type(self, name: str) -> TensorType:
