@@ -13,6 +13,7 @@ from finnlike.transformation.streamline._expression import (
     ADD,
     MAXIMUM,
     MINIMUM,
+    POSITIVE,
     Constant,
     bounds,
     rounder,
@@ -96,7 +97,7 @@ def _between_streams(source: Source, node: NodeProto, live: Mapping[str, Live]) 
     if kind in ("Or", "Xor"):
         trues = add(fabric, *terms)
         count = trues.expression
-        return Curve(trues.view, MINIMUM(count, 1 if kind == "Or" else -count + 2))
+        return Curve(trues.view, POSITIVE(count if kind == "Or" else MINIMUM(count, -count + 2)))
     if kind in ("Max", "Min"):
         joined = (
             greatest(fabric, terms) if kind == "Max" else -greatest(fabric, [-t for t in terms])
