@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from finnlike.builder import _engines, _layout
 from finnlike.builder._frames import Array, Frames, Tensors, as_frames
 from finnlike.builder._host import Host
 from finnlike.builder._output_folder import finish_publishing
+from finnlike.builder._output_manifest import blaming_edits
 from finnlike.builder._settings import engine_named
 from finnlike.core._load import load_model
 from finnlike.errors import InputError
@@ -48,13 +49,16 @@ class Accelerator:
         Frames replace the batch axis. Several inputs or outputs go in a dict, by name. With the
         engine "rtlsim", `stall` is the chance in each cycle that a port drops valid or ready.
         """
-        outputs = self._run(self._frames(frames), engine, stall, seed, lambda done: None).outputs
+        with self._reading():
+            result = self._run(self._frames(frames), engine, stall, seed, lambda done: None)
+        outputs = result.outputs
         return outputs if len(outputs) > 1 else next(iter(outputs.values()))
 
     def measure(self, frames: Frames) -> dict[str, float]:
         """`cycles_per_frame` and `latency_cycles` in RTL simulation, without stalls."""
-        few = {name: values[:4] for name, values in self._frames(frames).items()}
-        measured = self._rtlsim.measure(self._host.to_streams(self._host.accept(few)))
+        with self._reading():
+            few = {name: values[:4] for name, values in self._frames(frames).items()}
+            measured = self._rtlsim.measure(self._host.to_streams(self._host.accept(few)))
         return {
             "cycles_per_frame": measured.cycles_per_frame,
             "latency_cycles": measured.latency_cycles,
@@ -74,14 +78,11 @@ class Accelerator:
         """
         from finnlike.builder._to_board._synthesis import synthesize_folder
 
-        return synthesize_folder(
-            self._directory,
-            self._code("rtl"),
-            self._summary,
-            bitstream=bitstream,
-            seed=seed,
-            quiet=quiet,
-        )
+        with self._reading():
+            rtl = self._code("rtl")
+            return synthesize_folder(
+                self._directory, rtl, self._summary, bitstream=bitstream, seed=seed, quiet=quiet
+            )
 
     def __repr__(self) -> str:
         return (
@@ -96,6 +97,9 @@ class Accelerator:
             self._design.require_unchanged()
             synthesis = json.loads((self._directory / _layout.SYNTHESIS).read_bytes())
         return html_fragment(self._summary, synthesis)
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return blaming_edits(self._directory, _layout.READ_BACK)
 
     def _frames(self, frames: Frames) -> Tensors:
         self._design.require_unchanged()
@@ -172,7 +176,7 @@ def _read_summary(directory: Path) -> dict[str, Any]:
     try:
         summary: dict[str, Any] = json.loads((directory / _layout.SUMMARY).read_bytes())
         newer = summary["format"] > _layout.FORMAT
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise InputError(
             f"{directory} is not the output folder of a build: it has no readable {_layout.SUMMARY}"
         ) from None

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from finnlike.builder._console import Console
 from finnlike.builder._frames import Frames
 from finnlike.builder._options import Options
 from finnlike.builder._output_folder import check_destination, publish, replaceable_input, withdraw
-from finnlike.builder._output_manifest import folder_files, read_manifest
+from finnlike.builder._output_manifest import blaming_edits, folder_files, read_manifest
 from finnlike.builder._reports import _closing_lines
 from finnlike.builder._route import Route
 from finnlike.builder._same_hardware import SameHardwareRoute
@@ -81,7 +81,9 @@ def build(
         model, options = directory.model, directory.options
     elif output_dir is None and isinstance(model, str | os.PathLike):
         options = replace(options, output_dir=f"output_{Path(model).stem}")
-    return run_build(model, options, directory, input_datatype, input_shape, quiet=quiet)
+    earlier = options.same_hardware_as
+    with blaming_edits(earlier, _layout.READ_BACK) if earlier else nullcontext():
+        return run_build(model, options, directory, input_datatype, input_shape, quiet=quiet)
 
 
 def run_build(

@@ -12,6 +12,11 @@ SUMMARY = "report/summary.json"
 REPORT = "report/index.html"
 SYNTHESIS = "report/synth.json"
 IN_EVERY_BUILD = (DESIGN, SUMMARY, REPORT)
+# What finnlike reads of a built folder, besides code and memory contents.
+READ_BACK = (
+    *(SUMMARY, DESIGN, f"{MODELS}/dataflow.onnx"),
+    *("hls/manifest.json", "hls/images/map.json", "rtl/manifest.json", "rtl/images/map.json"),
+)
 
 
 def graph(stage: str) -> str:

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from finnlike.core._folders import digest_of, files_under
+from finnlike.errors import FinnlikeError, InputError
 
 MANIFEST = ".finnlike-files.json"
 _NAMED_IN_WARNING = 5
@@ -50,6 +51,23 @@ def edited(folder: Path, names: Iterable[str], *known: Manifest) -> list[str]:
         return digest is not None and any(digest == each.get(name) for each in known)
 
     return sorted(name for name in names if os.path.lexists(folder / name) and not is_known(name))
+
+
+@contextmanager
+def blaming_edits(folder: Path, names: Iterable[str]) -> Iterator[None]:
+    """Around code that trusts these generated files. If it trips, and one has changed, says so."""
+    try:
+        yield
+    except (FinnlikeError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        written = read_manifest(folder)
+        for name in edited(folder, filter(written.get, names), written):
+            raise InputError(
+                f"{folder / name} was edited or damaged, and cannot be used "
+                f"({type(error).__name__}: {error!s:.80}); undo the change, or make it anew"
+            ) from error
+        raise
 
 
 def set_aside(folder: Path, names: list[str]) -> None:

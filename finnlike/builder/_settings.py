@@ -37,6 +37,8 @@ def target_of(
     for name, value in {"clock": clock_mhz, **targets}.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"the {name} must be a positive number, not {value}")
+    if not 1e-6 <= clock_mhz <= 1e6:
+        raise InputError(f"no FPGA has a clock of {clock_mhz:g} MHz; give one such as 100")
     if fps is not None and cycles is not None:
         raise InputError("give the target as frames per second or as cycles a frame, not both")
     # The small allowance keeps a rate such as 1e8 / 3 from rounding down to 2 cycles.

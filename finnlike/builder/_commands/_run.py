@@ -10,10 +10,10 @@ from finnlike.builder._console import Console
 from finnlike.builder._engines import Result
 from finnlike.builder._frames import as_frames, frame_count, write_frames
 from finnlike.builder._host import edge_types
-from finnlike.builder._layout import as_json
+from finnlike.builder._layout import READ_BACK, as_json
 from finnlike.builder._model_run import run_model
 from finnlike.builder._output_file import check_file_destination, same_file, whole_file
-from finnlike.builder._output_manifest import folder_files
+from finnlike.builder._output_manifest import blaming_edits, folder_files
 from finnlike.builder._settings import engine_named
 from finnlike.builder._source_model import Shapes, import_source
 from finnlike.core._model_file import model_files
@@ -29,7 +29,8 @@ def run_frames(options: Namespace, shapes: Shapes) -> None:
     if options.design.is_dir():
         if shapes is not None:
             raise InputError("a built design has fixed shapes; leave out --input-shape")
-        result, cycles = _run_design(options, engine, console)
+        with blaming_edits(options.design, READ_BACK):
+            result, cycles = _run_design(options, engine, console)
     else:
         result, cycles = _run_model(options, shapes, console), {}
     write_frames(options.output, result.outputs)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,10 @@ def read_object(path: Path) -> dict[str, Any]:
             f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
             "JSON needs double quotes, and has no comments and no comma after the last item"
         ) from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(f"{path} has a number with thousands of digits") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
     return mapping(content, str(path))
@@ -50,7 +55,8 @@ def mapping(value: Any, place: str) -> dict[str, Any]:
 
 
 def text(value: Any, place: str) -> str:
-    if not isinstance(value, str) or not value or "\0" in value:
+    """Without a NUL or half of a UTF-16 pair, which no file name can hold."""
+    if not isinstance(value, str) or not re.fullmatch(r"[^\0\ud800-\udc7f\udd00-\udfff]+", value):
         raise wrong_type(value, place, "a name in quotes")
     return value
 

@@ -12,6 +12,7 @@ from finnlike.builder import _layout
 from finnlike.builder._accelerator import Accelerator
 from finnlike.builder._build import build
 from finnlike.builder._output_folder import adding_to, finish_publishing
+from finnlike.builder._output_manifest import blaming_edits
 from finnlike.builder._sweeps._points import Record, Setting
 from finnlike.builder._sweeps._table import best_figures, html_table, is_too_large, text_table
 from finnlike.core.modelwrapper import ModelWrapper
@@ -35,7 +36,9 @@ class Sweep:
             self._points: list[Record] = results["points"]
             self._plot = (directory / _PLOT).read_bytes()
             self._model = (directory / _MODEL).read_bytes()
-        except (OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError):
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             raise InputError(
                 f"{directory} is not the output folder of a finished sweep: it needs a readable "
                 f"{_RESULTS}, {_PLOT} and {_MODEL}"
@@ -95,9 +98,12 @@ def build_point(
 ) -> Accelerator:
     """`build`, with a sweep's folder in place of the model."""
     found = Sweep(folder)
-    if number is None:
-        raise InputError(f"{folder} holds a sweep; choose a design with --point NUMBER\n{found}")
-    return found.build(number, output or f"output_{folder.absolute().name}_{number}", **options)
+    with blaming_edits(folder, (_RESULTS, _MODEL)):
+        if number is None:
+            raise InputError(
+                f"{folder} holds a sweep; choose a design with --point NUMBER\n{found}"
+            )
+        return found.build(number, output or f"output_{folder.absolute().name}_{number}", **options)
 
 
 def write_sweep(folder: Path, source: ModelWrapper, found: Sequence[Record]) -> Sweep:
