@@ -11,7 +11,7 @@ from finnlike.core._domains import domain_of
 from finnlike.core._graph import remove_dead_nodes, subgraphs
 from finnlike.core._load import load_model
 from finnlike.core._nodes import describe
-from finnlike.core._partition import read_partition
+from finnlike.core._partition import is_streamlined, read_partition
 from finnlike.core._tensor_types import standard_opset
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.registry import is_custom_op
@@ -44,7 +44,8 @@ def inspect_model(path: Path, datatypes: Datatypes, shapes: Shapes) -> Inspectio
     try:
         partition = read_partition(model.transform(LowerToDataflow()))
     except InputError as error:
-        return Inspection(facts, blockers(model) or [str(error)])
+        found = [] if is_streamlined(model) else blockers(model)
+        return Inspection(facts, found or [str(error)])
     facts["Layers"] = "\n".join(
         f"{layer.name:<18}{layer.op.outputs[0].elements:>10,} x {layer.op.outputs[0].datatype!s:<8}"
         + (f"from {layer.origin!r}" if layer.origin else "")
