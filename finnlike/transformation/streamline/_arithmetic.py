@@ -8,158 +8,29 @@ import numpy as np
 from finnlike.core._integers import MAX_BITS, type_of
 from finnlike.custom_ops._elementwise import Elementwise
 from finnlike.transformation.streamline._expression import (
-    ADD,
-    MAXIMUM,
-    MINIMUM,
-    NOT_NEGATIVE,
-    POSITIVE,
-    Call,
-    Expression,
-    Ramp,
     Reals,
-    as_ramp,
-    bounds,
-    clip,
-    constants_of,
-    evaluate,
-    is_piecewise_polynomial,
-    rebuilt,
-    varying,
 )
 from finnlike.transformation.streamline._fabric import Channels, Fabric, require_fit
-from finnlike.transformation.streamline._grids import Integers, common_unit, find_grid, pair_grid
+from finnlike.transformation.streamline._grids import Integers, common_unit, pair_grid
 from finnlike.transformation.streamline._precision import (
-    LEAST_BITS,
     MOST_BITS,
     NOISE,
-    REMEDY,
     Widths,
     beyond_noise,
     is_dyadic,
 )
-from finnlike.transformation.streamline._tails import (
-    LARGEST_TABLE,
-    to_integers,
-    to_nearest_integers,
-)
+from finnlike.transformation.streamline._units import fine_unit, in_units
 from finnlike.transformation.streamline._values import (
     Affine,
-    Curve,
-    Live,
     Shape,
     Stream,
-    Unmappable,
     View,
     compact,
     varies,
 )
 
-# Entries up to which a table is cheaper than a few multipliers.
-_SMALL_TABLE = 1 << 12
 # A term's bias swamps another term from this many times that one's range.
 _SWAMPING = 16
-
-
-def table_size(curve: Live) -> int:
-    """An upper bound on the entries of a table of the curve."""
-    shapes = (constant.values.shape for constant in constants_of(curve.expression))
-    reach = curve.view.range
-    return int(np.prod(np.broadcast_shapes(*shapes))) * (reach.most - reach.least + 1)
-
-
-def described(view: View, function: Expression) -> Live:
-    ramp = as_ramp(function)
-    if ramp is None or not ramp.is_linear:
-        return Curve(view, function)
-    if not np.isfinite(ramp.slope + ramp.offset).all():
-        raise Unmappable("its constants make the result infinite or NaN; check them for zeros")
-    # Training leaves gains such as 1e-20, which float32 loses beside the offset.
-    lost = np.abs(ramp.slope) * view.range.magnitude < np.abs(ramp.offset) * 2.0**-LEAST_BITS
-    return Affine.of(view, np.where(lost, 0.0, ramp.slope), ramp.offset)
-
-
-def values_of(curve: Curve) -> Reals:
-    """With a last axis for its stream's integers, each element's cut to its own bounds."""
-    function, reach = curve.expression, curve.view.range
-    low, high = curve.view.bounds_for(*(constant.values for constant in constants_of(function)))
-    inputs = np.clip(np.arange(reach.least, reach.most + 1), low[..., None], high[..., None])
-    return evaluate(rebuilt(function, lambda values: values[..., None]), inputs)
-
-
-def settled(fabric: Fabric, value: Live) -> Affine:
-    """A curve that no quantizer follows, as integers on its own grid or else on a very fine one."""
-    if isinstance(value, Affine):
-        return value
-    function, step = value.expression, 1.0
-    if (ramp := as_ramp(function)) and ramp.has_one_clamp:
-        marks = np.hstack([part[np.isfinite(part)] for part in vars(ramp).values()])
-        largest = _largest_on_ramp(value, ramp)
-        # A unit that is the slope times a power of two takes a shift and no multiplier.
-        step = float(np.abs(ramp.slope).max()) if np.ptp(np.abs(ramp.slope)) == 0 else 1.0
-    elif isinstance(function, Call) and function.function in (POSITIVE, NOT_NEGATIVE):
-        return to_integers(fabric, value).value
-    elif table_size(value) > _SMALL_TABLE and is_piecewise_polynomial(function):
-        return _from_parts(fabric, value)
-    elif table_size(value) <= LARGEST_TABLE // 4:
-        table = values_of(value)
-        marks, largest = np.unique(table), np.abs(table).max(axis=-1)
-    else:
-        raise Unmappable(f"it takes the result of an activation that is not quantized; {REMEDY}")
-    if not np.isfinite(largest).all():
-        raise Unmappable(
-            "it takes a value that can be infinite or NaN; clip the input of any Log, Sqrt, Exp, "
-            f"Pow or Div on the way, or {REMEDY}"
-        )
-    largest, step = compact(largest, len(value.view.shape)), step or 1.0
-    unit = _fine_unit(largest / step, fabric.widths) * step
-    if not (marks.size and (grid := find_grid(marks.reshape(-1, 1)))):
-        return _in_units(fabric, value, unit)
-    own = grid[1][0]
-    # Where float32 may be exact, the design has to be, at any width that it can have.
-    if is_dyadic(own) and largest.max() < own * 2.0 ** (MOST_BITS - 2):
-        unit = np.minimum(unit, own)
-    return _in_units(fabric, value, np.maximum(unit, own), whole=bool((unit <= own).all()))
-
-
-def _largest_on_ramp(curve: Curve, ramp: Ramp) -> Reals:
-    ends = curve.view.bounds_for(*(constant.values for constant in constants_of(curve.expression)))
-    largest = np.maximum(*np.abs(bounds(curve.expression, *ends)))
-    # One clamp serves all units, so a channel with a finer unit must stay inside it.
-    clamps = np.abs([ramp.low.flat[0], ramp.high.flat[0]])
-    crowding = 2 * largest.max() / clamps[clamps > 0].min(initial=np.inf)
-    crowded: Reals = np.minimum(largest * max(crowding, 1), largest.max())
-    return crowded
-
-
-def _fine_unit(largest: Reals, widths: Widths) -> Reals:
-    """For values up to these sizes. Those within three bits of each other share a unit."""
-    top = np.frexp(largest.max())[1]
-    below = np.where(largest > 0, top - np.frexp(largest)[1], 0) // 3 * 3
-    return compact(np.ldexp(1.0, top - below - widths.value + 2), largest.ndim)
-
-
-def _in_units(fabric: Fabric, value: Live, unit: Reals, *, whole: bool = False) -> Affine:
-    # No value reaches the clamp, but the looser ranges of a whole channel might.
-    most = 2.0 ** (MOST_BITS if whole else fabric.widths.value)
-    units = Curve(value.view, clip(value.expression / unit, -most, most))
-    near = to_nearest_integers(fabric, units, whole=whole)
-    return Affine.of(near.view, near.scale * unit, near.bias * unit)
-
-
-def _from_parts(fabric: Fabric, curve: Curve) -> Affine:
-    """A LeakyRelu, say, as the sum of two ramps, where its table would be large."""
-    call = curve.expression
-    assert isinstance(call, Call), "a bare variable is no curve"
-    moving = varying(call)
-    parts = [settled(fabric, described(curve.view, argument)) for argument in moving]
-    if len(parts) == 2:
-        return (add if call.function is ADD else multiply)(fabric, *parts)
-    (part,), (constant,) = parts, (a for a in call.arguments if a not in moving)
-    if call.function in (MAXIMUM, MINIMUM):
-        # Measured from its bound, every element has the same clamp.
-        beyond = settled(fabric, Curve(part.view, call.function(part.expression - constant, 0.0)))
-        return Affine.of(beyond.view, beyond.scale, beyond.bias + evaluate(constant))
-    return settled(fabric, described(part.view, call.function(part.expression, constant)))
 
 
 def with_integer_for(fabric: Fabric, value: Affine, real: float) -> Affine:
@@ -182,8 +53,8 @@ def with_integer_for(fabric: Fabric, value: Affine, real: float) -> Affine:
     factor = _clearing_factor(shift, size, reach, fabric.widths)
     if (np.abs(shift) + reach).max() * factor > 2.0**fabric.widths.term:
         sizes = np.abs(value.scale) * reach + np.abs(offset)
-        unit = _fine_unit(sizes.max(), fabric.widths)
-        whole = _in_units(fabric, Affine(view, value.scale, offset), unit)
+        unit = fine_unit(sizes.max(), fabric.widths)
+        whole = in_units(fabric, Affine(view, value.scale, offset), unit, fabric.widths)
         return with_integer_for(fabric, replace(whole, bias=whole.bias + real), real)
     factors, offsets = np.where(value.scale == 0, 0, factor), np.rint(shift * factor)
     errors = beyond_noise(offsets, shift * factor, size * factor)
@@ -231,7 +102,7 @@ def levelled(fabric: Fabric, value: Affine, axes: Shape, *, bias: bool) -> Affin
     def columns(values: Reals) -> Reals:
         return np.moveaxis(values, axes, range(len(axes))).reshape(-1, int(np.prod(kept)))
 
-    fine = _fine_unit((np.abs(scale) * reach + np.abs(offset)).max(axes, keepdims=True), widths)
+    fine = fine_unit((np.abs(scale) * reach + np.abs(offset)).max(axes, keepdims=True), widths)
     if grid := common_unit(columns(scale), columns(reach), 16 * widths.negligible):
         unit = grid[1].reshape(kept)
         factors = np.rint(scale / unit)
@@ -244,13 +115,14 @@ def levelled(fabric: Fabric, value: Affine, axes: Shape, *, bias: bool) -> Affin
             errors = errors + _drift(factors * finer, scale / unit * finer, reach)
             view = fabric.scaled(value.view, factors * finer, offsets, errors=errors)
             return Affine.of(view, unit / finer, common if bias else value.bias_for(factors * unit))
-    whole = _in_units(fabric, Affine.of(value.view, value.scale, value.bias - common), fine)
+    whole = in_units(fabric, Affine.of(value.view, value.scale, value.bias - common), fine, widths)
     return Affine.of(whole.view, whole.scale, whole.bias + common)
 
 
 def _nearest_to_zero(values: Reals, axes: Shape) -> Reals:
     least = np.abs(values).min(axis=axes, keepdims=True)
-    return np.where((values == least).any(axis=axes, keepdims=True), least, -least)
+    nearest: Reals = np.where((values == least).any(axis=axes, keepdims=True), least, -least)
+    return nearest
 
 
 def _drift(factors: Reals, wanted: Reals, reach: Reals) -> Reals:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.transformation.streamline._arithmetic import add, described, multiply, settled
+from finnlike.transformation.streamline._arithmetic import add, multiply
+from finnlike.transformation.streamline._curves import described, settled
 from finnlike.transformation.streamline._deviation import steps_in
 from finnlike.transformation.streamline._expression import (
     ADD,

@@ -6,7 +6,7 @@ from onnx import TensorProto
 from finnlike.core._hardware_node import element_type
 from finnlike.core._partition import HostPort
 from finnlike.core._tensor_types import TensorType
-from finnlike.transformation.streamline._arithmetic import settled, table_size, values_of
+from finnlike.transformation.streamline._curves import settled, table_size, values_of
 from finnlike.transformation.streamline._expression import as_ramp
 from finnlike.transformation.streamline._host_graph import HostGraph
 from finnlike.transformation.streamline._host_input import nodes_towards, streamed_shape
@@ -39,7 +39,7 @@ class OutputSide:
         value = source.value(name)
         source.fabric.origin = source.producers[name].name if name in source.producers else ""
         if isinstance(value, Curve) and not self._stays_on_host(name, value):
-            value, proven = settled(source.fabric, value), False
+            value, proven = settled(source.fabric, value, is_shown=True), False
         if isinstance(value, Affine | Curve | Masked) and not proven:
             scores = any(node.op_type == "Softmax" for node in source.readers[name])
             source.proof.require_close(

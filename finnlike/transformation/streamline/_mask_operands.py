@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from finnlike.core._allowances import LEAST_MASK, OF_SIZE
-from finnlike.transformation.streamline._arithmetic import table_size, values_of
+from finnlike.transformation.streamline._curves import table_size, values_of
 from finnlike.transformation.streamline._expression import Reals
 from finnlike.transformation.streamline._float32 import as_stored
 from finnlike.transformation.streamline._masks import expanded, is_huge, magnitude, tabulated

@@ -9,7 +9,8 @@ from onnx import NodeProto
 
 from finnlike.core._allowances import OF_SIZE
 from finnlike.transformation.streamline import _masked_readers as readers
-from finnlike.transformation.streamline._arithmetic import add, described, settled, with_integer_for
+from finnlike.transformation.streamline._arithmetic import add, with_integer_for
+from finnlike.transformation.streamline._curves import described, settled
 from finnlike.transformation.streamline._elementwise import applied
 from finnlike.transformation.streamline._expression import Constant, Reals, evaluate
 from finnlike.transformation.streamline._float32 import stored_constant, stored_in

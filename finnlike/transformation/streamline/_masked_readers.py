@@ -8,8 +8,9 @@ import numpy as np
 from onnx import NodeProto
 
 from finnlike.transformation.streamline import _reductions
-from finnlike.transformation.streamline._arithmetic import levelled, settled
+from finnlike.transformation.streamline._arithmetic import levelled
 from finnlike.transformation.streamline._attention import NEGLIGIBLE_GAP, softmax, softmax_axis
+from finnlike.transformation.streamline._curves import settled
 from finnlike.transformation.streamline._expression import Reals, evaluate
 from finnlike.transformation.streamline._fabric import Fabric
 from finnlike.transformation.streamline._joins import maximum, with_constants

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from finnlike.core._allowances import LEAST_MASK
-from finnlike.transformation.streamline._arithmetic import add, combined, multiply, settled
+from finnlike.transformation.streamline._arithmetic import add, combined, multiply
+from finnlike.transformation.streamline._curves import settled
 from finnlike.transformation.streamline._expression import (
     Expression,
     Function,

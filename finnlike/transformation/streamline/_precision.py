@@ -5,6 +5,7 @@ has. `_proof.py` then bounds the absolute error at every result, and where that 
 result can bear, the nodes that lead there get the fraction bits that are missing.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -29,6 +30,11 @@ class Widths:
     """The bits that one node's hardware keeps where it rounds."""
 
     value: int = LEAST_BITS
+
+    def for_spread(self, ratio: float) -> "Widths":
+        """Such that the smaller of two values this far apart has all of float32's digits."""
+        wanted = 26 + math.ceil(math.log2(min(max(ratio, 1), 2.0**MOST_BITS)))
+        return Widths(min(max(self.value, wanted), MOST_BITS))
 
     @property
     def term(self) -> int:

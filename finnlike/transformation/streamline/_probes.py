@@ -5,10 +5,11 @@ It is measured on made-up codes of the nearest quantizers, which depend on the m
 
 import numpy as np
 
-from finnlike.core._allowances import LEAST_MASK
+from finnlike.core._allowances import LEAST_MASK, OF_SIZE
 from finnlike.core._integers import IntArray, container
 from finnlike.transformation.streamline._expression import Expression, Reals, as_ramp, evaluate
 from finnlike.transformation.streamline._fabric import Fabric
+from finnlike.transformation.streamline._precision import NOISE
 from finnlike.transformation.streamline._values import Affine, Stream, View
 
 # The spread of the codes in each frame, as a share of their range: from faint to strong.
@@ -42,7 +43,9 @@ class Probes:
             # That a Relu happens to be off in every element says nothing about its size.
             sizes.append(_largest(y) or (_largest(ramp.slope * x + ramp.offset) if ramp else 0.0))
         found = sorted(filter(None, sizes))
-        return found[(len(found) - 1) // 2] if found else 0.0
+        # Values that cancel a bias are no more precise in the model than that bias is.
+        bias = float(np.abs(ramp.offset).min()) if ramp and ramp.is_linear else 0.0
+        return max(found[(len(found) - 1) // 2] if found else 0.0, bias * NOISE / OF_SIZE)
 
     def _stream(self, wanted: str) -> IntArray:
         writers = {layer.outputs[0]: layer for layer in self._fabric.layers}

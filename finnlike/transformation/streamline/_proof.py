@@ -49,13 +49,16 @@ class Proof:
         self.probes = Probes(fabric)
         self.shortfalls: list[Shortfall] = []
 
-    def require_close(self, value: Live, more: float = 0.0, *, scores: bool = False) -> None:
+    def require_close(
+        self, value: Live, more: float = 0.0, *, like: Live | None = None, scores: bool = False
+    ) -> None:
         """Within a share of the value's size, even with `more` error in its integers.
 
+        The size is taken from `like`, if that is the same tensor in another form.
         The `scores` of a Softmax count by their differences, however large they are.
         """
         if error := _deviation(value.view, value.expression, value.view.errors + more):
-            size = self.probes.size(value.view, value.expression)
+            size = self.probes.size((like or value).view, (like or value).expression)
             size = min(size, max(1.0, size / _LARGE_SCORES)) if scores else size
             self._require(error, OF_SIZE * size)
 

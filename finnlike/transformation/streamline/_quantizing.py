@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.transformation.streamline._arithmetic import settled
+from finnlike.transformation.streamline._curves import settled
 from finnlike.transformation.streamline._expression import (
     Call,
     as_ramp,

@@ -6,12 +6,8 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.transformation.streamline._arithmetic import (
-    centred,
-    levelled,
-    settled,
-    with_integer_for,
-)
+from finnlike.transformation.streamline._arithmetic import centred, levelled, with_integer_for
+from finnlike.transformation.streamline._curves import settled
 from finnlike.transformation.streamline._expression import (
     X,
     constants_of,
@@ -248,9 +244,9 @@ def _in_same_order(source: Source, x: Affine, axis: int) -> View:
     """Integers that compare along the axis as the values do."""
     fabric, alike = source.fabric, x.scale.size == 1 and x.scale.item() != 0
     if not alike or not varies(x.bias, (axis,)) or x.view.range.magnitude >> LEAST_BITS:
-        x = levelled(fabric, x, (axis,), bias=True)
-        source.proof.require_close(x)
-        return fabric.scaled(x.view.as_exact(), x.scale != 0, 0)
+        level = levelled(fabric, x, (axis,), bias=True)
+        source.proof.require_close(level, like=x)
+        return fabric.scaled(level.view.as_exact(), level.scale != 0, 0)
     source.proof.require_close(x)
     x = replace(x, view=x.view.as_exact())
     # With one scale, only the order of the biases' fractions matters, not their size.

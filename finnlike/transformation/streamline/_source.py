@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from onnx import NodeProto
 
 from finnlike.core._executor import Executor
 from finnlike.core._nodes import attributes
+from finnlike.core._op_families import SELECTING
 from finnlike.core._tensor_types import TensorType, declared_type, standard_opset
 from finnlike.core.modelwrapper import ModelWrapper
-from finnlike.transformation.streamline._arithmetic import settled
+from finnlike.transformation.streamline._curves import settled
 from finnlike.transformation.streamline._deviation import steps_in
 from finnlike.transformation.streamline._expression import Constant, Expression, Reals, X, rebuilt
 from finnlike.transformation.streamline._fabric import Fabric
@@ -37,6 +39,7 @@ from finnlike.transformation.streamline._values import (
 
 # In place of the names of nodes.
 ALL = "all"
+_KEEPING = SELECTING | {"Concat", "Pad", "Resize"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +103,18 @@ class Source:
     def is_used(self, name: str) -> bool:
         return bool(name) and bool(self.readers[name] or name in self.outputs)
 
+    def is_shown(self, name: str) -> bool:
+        """Whether an output has some of the tensor's elements as they are."""
+        return name in self._shown
+
+    @cached_property
+    def _shown(self) -> set[str]:
+        names = set(self.outputs)
+        for node in reversed(self.model.graph.node):
+            if node.op_type in _KEEPING and not names.isdisjoint(node.output):
+                names.update(node.input)
+        return names
+
     def value(self, name: str) -> Value:
         if name not in self.values:
             self.values[name] = Fixed(self.executor.constants[name])
@@ -131,7 +146,7 @@ class Source:
 
     def affine(self, name: str) -> Affine:
         """The tensor as integers, which later readers share."""
-        value = settled(self.fabric, self.live(name))
+        value = settled(self.fabric, self.live(name), is_shown=self.is_shown(name))
         if not isinstance(self.values[name], Masked):
             self.values[name] = value
         return value

@@ -123,7 +123,7 @@ def _chain(
     levels, fixed = np.ptp(ends), None
     if levels > _MOST_FORCED_THRESHOLDS:
         fixed = fixed_ramp(stream, *rounded, ends, _origin(function, domain), widths)
-    if levels > LARGEST_TABLE and not fixed and widths != Widths():
+    if not fixed and min(levels, domain.most - domain.least) > LARGEST_TABLE:
         raise Unmappable(f"its integers are too wide to multiply; {REMEDY}")
     if levels <= MOST_LISTED_LEVELS:
         steps = find_steps(function, domain, _crossings(*rounded, ends))
