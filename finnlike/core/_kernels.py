@@ -31,8 +31,9 @@ def _float64_conv(attributes: Attributes, x: Array, *parameters: Array) -> Array
 
 
 _IN_NUMPY: dict[tuple[str, str], NumpyKernel] = {
-    **{("", op_type): kernel for op_type, kernel in (NUMPY_KERNELS | POOL_KERNELS).items()},
+    **{("", op_type): kernel for op_type, kernel in NUMPY_KERNELS.items()},
     **INTEGER_KERNELS,
+    **POOL_KERNELS,
     ("", "Conv"): _float64_conv,
 }
 
@@ -69,7 +70,8 @@ def standard_kernel(node: NodeProto, opset: int) -> Kernel:
         if on_runtime is None:
             # onnxruntime may lag behind the model's opset, but rarely behind the node's own.
             defined_in = 0 if domain else schema_of(node, opset).since_version
-            on_runtime = RuntimeKernel(node, min(opset, max(defined_in, 13)))
+            # Frames need the broadcasting that Max, Min, Mean and Sum have from opset 8 on.
+            on_runtime = RuntimeKernel(node, min(8 if opset == 7 else opset, max(defined_in, 13)))
         return on_runtime(inputs)
 
     return run

@@ -1,4 +1,4 @@
-"""Pools that onnxruntime rejects: those with pads as wide as the kernel, which dilations allow."""
+"""Pools that onnxruntime cannot run, such as those whose dilations allow pads beyond the kernel."""
 
 import math
 from dataclasses import replace
@@ -40,7 +40,19 @@ def _average_pool(attributes: Attributes, x: Array) -> Array | None:
         return None
     ones = np.ones((1, 1, *x.shape[2:]))
     counts = _taps(attributes, windows, ones, attributes.get("count_include_pad", 0), 0).sum(-1)
-    return np.asarray(_taps(attributes, windows, x, 0, 0).sum(-1, np.float64) / counts, x.dtype)
+    sums = _taps(attributes, windows, x, 0, 0).sum(-1, np.float64)
+    return np.asarray(sums / np.maximum(counts, 1), x.dtype)
 
 
-POOL_KERNELS: dict[str, NumpyKernel] = {"AveragePool": _average_pool, "MaxPool": _max_pool}
+def _require_a_window(attributes: Attributes, x: Array, *parameters: Array) -> None:
+    """onnxruntime ends the process if a QLinearAveragePool's result is empty."""
+    image = x.shape[1:-1] if attributes.get("channels_last") else x.shape[2:]
+    windows = Windows.of_conv(attributes, image, attributes["kernel_shape"])
+    windows.counts(np.add(image, windows.strides) - 1)
+
+
+POOL_KERNELS: dict[tuple[str, str], NumpyKernel] = {
+    ("", "AveragePool"): _average_pool,
+    ("", "MaxPool"): _max_pool,
+    ("com.microsoft", "QLinearAveragePool"): _require_a_window,
+}

@@ -44,7 +44,7 @@ def executed_types(
     check_operands(node, types, inferred)
     outputs = [name for name in node.output if name]
     complete = all(name in inferred for name in outputs)
-    if (complete and not _may_differ(node)) or not _is_measurable(node, constants):
+    if (complete and not _may_differ(node, types)) or not _is_measurable(node, constants):
         return inferred
 
     for name, tensor in inferred.items():
@@ -66,11 +66,13 @@ def _explicit(node: NodeProto, types: _Types) -> NodeProto:
         ) from error
 
 
-def _may_differ(node: NodeProto) -> bool:
-    """Inference multiplies sizes in float64, and counts a last window that starts in padding."""
-    return node.op_type in ("Resize", "Upsample") or bool(
-        node.op_type.endswith("Pool") and attributes(node).get("ceil_mode")
-    )
+def _may_differ(node: NodeProto, types: _Types) -> bool:
+    if node.op_type == "Squeeze":  # Inference keeps all axes if the list of them is empty.
+        stated = attributes(node).get("axes") == []
+        return stated or any(not types[name].size for name in node.input[1:] if name)
+    if node.op_type.endswith("Pool"):  # It counts a last window that starts in the padding.
+        return bool(attributes(node).get("ceil_mode"))
+    return node.op_type in ("Resize", "Upsample")  # It scales sizes in float64, not in float32.
 
 
 def _is_measurable(node: NodeProto, constants: Mapping[str, Array]) -> bool:

@@ -8,6 +8,7 @@ from onnx import NodeProto
 
 from finnlike.core._nodes import attributes, describe
 from finnlike.core._tensor_types import TensorType
+from finnlike.core._windows import Windows
 from finnlike.errors import InputError
 
 _Shape = tuple[int, ...]
@@ -21,7 +22,22 @@ def _broadcasts_to(shape: _Shape, target: _Shape) -> bool:
 
 def _conv(stated: _Attributes, y: _Shape, x: _Shape, w: _Shape, bias: _Shape | None = None) -> bool:
     groups = stated.get("group", 1)
-    return _filters_fit(stated, y, x, w, bias) and x[1] == w[1] * groups and w[0] % groups == 0
+    channels_fit = _filters_fit(stated, y, x, w, bias) and x[1] == w[1] * groups
+    return channels_fit and w[0] % groups == 0 and _window_fits(stated, x, w[2:])
+
+
+def _average_pool(stated: _Attributes, y: _Shape, x: _Shape) -> bool:
+    """Runtimes pool what there is of a window that is too large, but count its taps differently."""
+    counted = stated.get("count_include_pad") and not stated.get("ceil_mode")
+    return not counted or _window_fits(stated, x, stated["kernel_shape"])
+
+
+def _window_fits(stated: _Attributes, x: _Shape, kernel: _Shape) -> bool:
+    """Inference rounds towards zero, and so finds one window where none fits."""
+    try:
+        return bool(Windows.of_conv(stated, x[2:], kernel).counts(x[2:]))
+    except ValueError:
+        return False
 
 
 def _conv_transpose(
@@ -56,6 +72,7 @@ def _linear_quantizer(stated: _Attributes, y: _Shape, x: _Shape, *parameters: _S
 
 
 _OPERANDS_FIT: dict[str, Callable[..., bool]] = {
+    "AveragePool": _average_pool,
     "BatchNormalization": _batch_norm,
     "Clip": lambda stated, y, x, *bounds: all(bound in ((), (1,)) for bound in bounds),
     "Conv": _conv,

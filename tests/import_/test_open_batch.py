@@ -17,6 +17,7 @@ CONSTANTS = {
     **{"shift": [1, 0, 0, -1, 0, 0], "trim": [0, -1, 0, 0, 0, 1], "twice": [1, 2, 1]},
     **{
         "s": 0.25,
+        "tiny": 2.0**-12,
         "z": np.int8(0),
         "gain": noise(4),
         "full_gain": noise(3, 4),
@@ -60,7 +61,8 @@ def assert_rows_agree(source, x):
         + """q = QuantizeLinear(token, s, z) d = DequantizeLinear(q, s, z)
              k = Concat<axis=0>(n, token_size) t = Expand(d, k) y = Concat<axis=1>(t, x)""",
         # As torch's MultiheadAttention has it: time comes first, and shares an axis with the batch.
-        """t = Transpose<perm=[1,0,2]>(x) r = Reshape(t, rows) m = Gemm(r, matrix)
+        """t = Transpose<perm=[1,0,2]>(x) r = Reshape(t, rows) c = QuantizeLinear(r, tiny, z)
+           d = DequantizeLinear(c, tiny, z) m = Gemm(d, matrix)
            h = Reshape(m, heads) q = Transpose<perm=[1,0,2]>(h) k = Transpose<perm=[1,2,0]>(h)
            a = MatMul(q, k) p = Softmax(a) v = MatMul(p, q) w = Transpose<perm=[1,0,2]>(v)
            b = Reshape(w, by_time) y = Transpose<perm=[1,0,2]>(b)""",

@@ -203,7 +203,8 @@ def _pool(step: Step) -> str:
         return f"{_picked(step, windows, '')}.max(-1)"
     # What a window of ones averages to tells how much of its padding counts.
     (of_ones,) = evaluate_node(step.node, [np.ones(shape, np.float32)], step.opset)
-    divisors = step.literal(np.rint((windows >= 0).sum(-1) / of_ones), _DOUBLE)
+    counts = np.rint((windows >= 0).sum(-1) / np.where(of_ones > 0, of_ones, 1))
+    divisors = step.literal(np.maximum(counts, 1), _DOUBLE)
     sums = f"{_picked(step, windows, ', 0')}.sum(-1, np.float64)"
     return _rounded(step, f"({sums} / {divisors})")
 

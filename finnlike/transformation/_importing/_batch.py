@@ -142,7 +142,8 @@ def _reshape(site: _Site, axis: int) -> int | None:
         if math.prod(site.result[:new_axis]) == before and size % site.batch == 0:
             node = site.node
             # A Squeeze that names no axes would take the batch axis too, once that is 1.
-            if node.op_type == "Reshape" or (node.op_type == "Squeeze" and site.value(1) is None):
+            squeezes_all = node.op_type == "Squeeze" and not stated_axes({}, site.value(1))
+            if node.op_type == "Reshape" or squeezes_all:
                 node.op_type = "Reshape"
                 node.input[1:] = [site.result_for_one_frame(new_axis)]
             return new_axis

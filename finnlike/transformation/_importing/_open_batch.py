@@ -12,7 +12,8 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from finnlike.core import _op_families as families
-from finnlike.core._nodes import attributes, describe
+from finnlike.core._allowances import LEAST_MASK
+from finnlike.core._nodes import describe
 from finnlike.core._numpy_kernels import Array
 from finnlike.core._tensor_types import TensorType, standard_opset
 from finnlike.core.modelwrapper import ModelWrapper
@@ -55,12 +56,12 @@ def other_row_counts(one: TypeWalk) -> list[int]:
 def keep_batch_in_squeezes(source: ModelWrapper, many: TypeWalk) -> bool:
     """A Squeeze that names no axes would take a batch of one too. Returns whether there was one."""
     opset, found = standard_opset(source), False
-    walked = {node.name for node in many.model.graph.node}
-    for node in source.graph.node:
-        if node.op_type != "Squeeze" or node.name not in walked or any(node.input[1:]):
-            continue
-        if attributes(node).get("axes"):
-            continue
+    squeezes_all = {
+        node.name
+        for node in many.model.graph.node
+        if node.op_type == "Squeeze" and not any(many.type_of(x).size for x in node.input[1:])
+    }
+    for node in (node for node in source.graph.node if node.name in squeezes_all):
         found, shape = True, many.type_of(node.input[0]).shape
         axes = [axis for axis, size in enumerate(shape) if size == 1]
         del node.attribute[:], node.input[1:]
@@ -141,7 +142,10 @@ class _Rows:
         if not all(choices):
             return False
         if not (self._follows_a_rule(node, carried, bool(derived), choices)):
-            choices = self._tried(node, single, choices)
+            # A result that saturates fits several places. Most nodes leave the rows where they are.
+            runs = {place.run for place in carried.values()}
+            tried = self._tried(node, single, choices)
+            choices = [sorted(places, key=lambda p: p.run not in runs) for places in tried]
         outputs = zip(filter(None, node.output), choices, strict=True)
         self._places.update((name, places[0]) for name, places in outputs if places)
         return all(choices)
@@ -249,5 +253,5 @@ def _close(a: Array, b: Array) -> bool:
         return _same(a, b)
     noise = 1e-2 if a.dtype.itemsize < 4 else 1e-4
     a, b = a.astype(np.float64), b.astype(np.float64)
-    size = np.abs(a[np.isfinite(a)]).max(initial=0)
-    return bool(np.allclose(a, b, rtol=0, atol=noise * size, equal_nan=True))
+    size = np.abs(a[np.abs(a) < LEAST_MASK]).max(initial=0)
+    return bool(np.allclose(a, b, rtol=noise, atol=noise * size, equal_nan=True))

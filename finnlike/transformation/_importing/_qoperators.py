@@ -12,6 +12,7 @@ from onnx import NodeProto, TensorProto, helper
 from finnlike.core._nodes import attributes, describe
 from finnlike.core._numpy_kernels import Array
 from finnlike.core._tensor_types import type_of
+from finnlike.core._windows import Windows
 from finnlike.errors import InputError
 from finnlike.transformation._importing._opsets import softmax_of_merged_axes
 from finnlike.transformation._importing._rewriter import Rewriter
@@ -79,6 +80,8 @@ class _Expansion:
         y = self._dequantized(x, xs, xz)
         if channels_last:
             y = self._add("Transpose", [y], perm=[0, rank - 1, *range(1, rank - 1)])
+        if self._stated.get("count_include_pad"):
+            self._pad_to_whole_windows(y)
         y = self._float_op(self._plain_type, [y])
         if channels_last:
             y = self._add("Transpose", [y], perm=[0, *range(2, rank), 1])
@@ -110,6 +113,17 @@ class _Expansion:
 
     def _add(self, op_type: str, inputs: list[str], **options: Any) -> str:
         return self._rewriter.add(self._node, op_type, inputs, **options)
+
+    def _pad_to_whole_windows(self, x: str) -> None:
+        """Unlike AveragePool, QLinearAveragePool also counts the taps beyond its padding."""
+        walk, image = self._rewriter.walk, self._rewriter.shape(x)[2:]
+        stated = self._stated | {"count_include_pad": 0}
+        pool = helper.make_node("AveragePool", [x], ["y"], self._node.name, **stated)
+        counts = np.array(walk.infer(pool, walk.opset)["y"].shape[2:])
+        windows = Windows.of_conv(stated, image, stated["kernel_shape"])
+        before = windows.pads[: len(image)]
+        after = np.maximum((counts - 1) * windows.strides + windows.spans - before - image, 0)
+        self._stated |= {"pads": [*before, *after.tolist()], "auto_pad": "NOTSET", "ceil_mode": 0}
 
     def _float_op(self, op_type: str, operands: list[str], output: str = "") -> str:
         return self._add(op_type, operands, name=self._node.name, output=output, **self._stated)

@@ -42,6 +42,9 @@ def respell(node: NodeProto, rewriter: Rewriter, used: set[str]) -> None:
             _make_identity(node)
     if node.op_type in _ONE_FLOAT_TYPE:
         _match_float_constants(node, rewriter)
+    if node.op_type == "Pad" and node.input[3:] and rewriter.dtype(node.input[3]) == np.int32:
+        axes = rewriter.value(node, node.input[3])  # ONNX's inference reads only int64.
+        node.input[3] = rewriter.constant(node, "axes", axes, np.int64)
     if node.op_type == "CastLike":
         target = rewriter.walk.type_of(node.input.pop()).element_type
         node.op_type = "Cast"

@@ -79,6 +79,8 @@ def _cast(a: _Attributes, x: Expression) -> Expression:
     target = helper.tensor_dtype_to_np_dtype(a["to"])
     if target == np.bool_:
         return POSITIVE(_leaky(x, -1.0))
+    if target == np.float16:
+        return Function(lambda v: np.float32(v).astype(target).astype(np.float64))(x)
     if target.kind not in "iu" and target not in (np.float32, np.float64):
         raise Unmappable(f"there is no hardware for {target} values; use a quantizer instead")
     return x

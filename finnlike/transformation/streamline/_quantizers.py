@@ -109,7 +109,9 @@ def _float_quant(use: Use) -> Quantizer:
     exponent_bits, mantissa_bits, bias, most = (float(each.flat[0]) for each in form)
     limit = min(most, (2 - 2**-mantissa_bits) * 2 ** (2**exponent_bits - 1 - bias))
     unit, mode = 2 ** (1 - bias - mantissa_bits), use.mode()
-    if limit % unit or limit / unit > 2**40:
+    while limit % unit and limit / unit <= 2**40:  # The largest value need not be of the format.
+        unit /= 2
+    if limit / unit > 2**40:
         raise Unmappable("its float format spans too many bits for integer hardware; use fewer")
 
     def code(x: Reals) -> Any:
