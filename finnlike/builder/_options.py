@@ -43,12 +43,12 @@ class Checks:
         return {level: missing for level in levels if (missing := missing_tool(level))}
 
     def skipped(self) -> dict[str, str]:
+        if self.levels is None and self.estimate_only:
+            # Frames that are given would go unused otherwise.
+            idle = (level for level in ENGINES if level != "python" or self.frames is None)
+            return dict.fromkeys(idle, "estimate only")
         if self.levels is None:
-            return (
-                dict.fromkeys(ENGINES, "estimate only")
-                if self.estimate_only
-                else self.missing_tools()
-            )
+            return self.missing_tools()
         unasked = (level for level in ENGINES if level not in self.levels)
         return dict.fromkeys(unasked, "not asked for") | self.missing_tools()
 

@@ -23,7 +23,7 @@ from finnlike.core._design import Design
 from finnlike.core._partition import is_streamlined, read_partition, write_design
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.custom_ops._hosted import is_writable
-from finnlike.errors import InputError
+from finnlike.errors import InputError, VerificationError
 from finnlike.transformation._dead_channels import without_dead_channels
 from finnlike.transformation.lower import LowerToDataflow
 from finnlike.transformation.streamline._source import Checkpoint
@@ -65,7 +65,14 @@ class Steps:
                 self._generate(host, verifier, first_frame)
                 write_board_files(model, self._work, self._target, self._route.backend)
         self._report(host, first_frame)
-        self._route.finish(dataflow, host, self._console)
+        self._warn_of_shortfall(host.design)
+        try:
+            self._route.finish(dataflow, host, self._console)
+        except VerificationError:
+            # What is kept of a failed build must not call itself verified.
+            self._outcomes = {level: {"skipped": "a verify step failed"} for level in ENGINES}
+            self._report(host, first_frame)
+            raise
 
     def _streamline(
         self, source: ModelWrapper, writable: tuple[str, ...]
@@ -128,14 +135,17 @@ class Steps:
                 self._outcomes["rtlsim"] = verifier.rtlsim(rtl, first_frame)
 
     def _report(self, host: Host, first_frame: int) -> None:
-        board, estimate_only = self._target.board, self._checks.estimate_only
+        estimate_only = self._checks.estimate_only
         summary = summarize(
             host.partition, self._target, first_frame, self._outcomes, estimate_only=estimate_only
         )
         summary |= self._background
         _layout.write_json(self._work / _layout.SUMMARY, summary)
         (self._work / _layout.REPORT).write_text(html_page(summary), encoding="utf-8")
-        if short := shortfall(design_resources(host.design, board), board, self._target.clock_mhz):
+
+    def _warn_of_shortfall(self, design: Design) -> None:
+        board = self._target.board
+        if short := shortfall(design_resources(design, board), board, self._target.clock_mhz):
             message = f"the design needs {short}; lower the target or choose a larger board"
             warnings.warn(message, stacklevel=5)
 

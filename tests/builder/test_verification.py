@@ -1,26 +1,25 @@
 """Verification must fail on a real fault, name its place, and excuse nothing but ties."""
 
+import json
 import re
+import shutil
 from dataclasses import replace
-from uuid import uuid4
 
 import numpy as np
 import onnx
 import pytest
 
-from finnlike import build
+from finnlike import build, load
 from finnlike.backend._hls import _project as hls_project
 from finnlike.backend._hls._cppsim import CppSimulator
 from finnlike.backend._rtl import _project as rtl_project
 from finnlike.backend._rtl._rtlsim import RtlSimulator
-from finnlike.backend._tools import cached
 from finnlike.builder import _route, _steps
-from finnlike.builder._verification import _verdicts
 from finnlike.custom_ops._fifo import Fifo
 from finnlike.errors import VerificationError
 from finnlike.transformation.streamline import _quantizers
 from tests import small_models
-from tests.builder.oracle import answers
+from tests.builder import finn_directories
 
 
 def changed(design, name, change):
@@ -105,22 +104,6 @@ def test_level_that_float32_cannot_hold_is_no_fault(tmp_path):
     assert accelerator.summary["verification"]["python"]["ties"] == 1
 
 
-def test_expected_outputs_are_compared(cli, mlp_file, mlp_frames, tmp_path):
-    expected = answers(small_models.mlp(), mlp_frames)
-    np.save(tmp_path / "x.npy", mlp_frames)
-    words = ["build", mlp_file, "-o", tmp_path / "out", "--verify", "python", "--estimate-only"]
-    words += ["--verify-input", tmp_path / "x.npy", "--verify-expected", tmp_path / "y.npy"]
-    np.save(tmp_path / "y.npy", expected)
-    status, printed = cli(*words)
-    assert (status, "python on 20 frames" in printed) == (0, True)
-    expected[17, 2] += 0.01
-    np.save(tmp_path / "y.npy", expected)
-    status, printed = cli(*words)
-    assert (status, "frame 17" in printed, "element 2" in printed) == (3, True, True)
-    np.save(tmp_path / "y.npy", expected[:5])
-    assert cli(*words)[0] == 2
-
-
 def with_shallow_fifos(design):
     for layer in design.layers:
         if isinstance(layer.op, Fifo):
@@ -155,32 +138,57 @@ def test_an_estimate_verifies_the_frames_that_it_is_given(mlp_file, mlp_frames, 
     assert summary["verification"]["python"]["frames"] == len(mlp_frames)
 
 
-def test_only_a_simulation_that_passed_on_the_same_files_and_frames_is_skipped(
-    mlp_file, mlp_frames, tmp_path, monkeypatch
-):
+def test_every_build_runs_its_simulations(mlp_file, tmp_path, monkeypatch):
     simulated = []
 
     def counting(kind):
         streams = kind.streams
         monkeypatch.setattr(kind, "streams", lambda *a: simulated.append(kind) or streams(*a))
 
-    def simulations(frames):
-        simulated.clear()
-        done = build(mlp_file, tmp_path / "out", target_cycles=12, verify_input=frames, quiet=True)
-        assert {level["frames"] for level in done.summary["verification"].values()} == {len(frames)}
-        return simulated
-
-    # Of the cache, only the verdicts start empty, so that nothing is compiled again.
-    new = uuid4().hex
-    monkeypatch.setattr(_verdicts, "cached", lambda kind, key, do: cached(kind, [*key, new], do))
     counting(CppSimulator)
     counting(RtlSimulator)
-    assert simulations(mlp_frames) == [CppSimulator, RtlSimulator]
-    assert simulations(mlp_frames) == []
-    assert simulations(mlp_frames[::-1]) == [CppSimulator, RtlSimulator]
-
-    # The RTL's weights are in memory files, so the compiled simulator stays the same.
-    in_generated_code(monkeypatch, rtl_project, "write_rtl", with_wrong_weight)
     for _ in range(2):
-        with pytest.raises(VerificationError, match=r"rtlsim: .*MatrixVector_1"):
-            simulations(mlp_frames)
+        build(mlp_file, tmp_path / "out", target_cycles=12, quiet=True)
+    assert simulated == [CppSimulator, RtlSimulator] * 2
+
+
+@pytest.mark.parametrize("words", [("--verify", "none"), ("--estimate-only",)])
+def test_build_that_checks_nothing_never_says_verified(cli, mlp_file, tmp_path, words):
+    status, printed = cli("build", mlp_file, "-o", tmp_path / "out", *words)
+    assert (status, "Verified" in printed, "Unchecked" in printed) == (0, False, True)
+    assert "Verified" not in (tmp_path / "out/report/index.html").read_text()
+
+
+def test_build_from_a_streamlined_graph_says_that_it_never_saw_the_model(cli, mlp_folder, tmp_path):
+    graph = mlp_folder / "intermediate_models/streamlined.onnx"
+    status, printed = cli("build", graph, "-o", tmp_path / "out", "--target-cycles", 12)
+    assert (status, "only against the streamlined graph" in printed) == (0, True)
+    page = (tmp_path / "out/report/index.html").read_text()
+    assert ("Partly verified" in page, "against the source model" in page) == (True, False)
+
+
+def test_what_is_kept_of_a_failed_verify_step_is_not_called_verified(cli, tmp_path):
+    folder = finn_directories.write(
+        tmp_path / "dir", verify_steps=["initial_python"], **finn_directories.ESTIMATE_STEPS
+    )
+    np.save(folder / "input.npy", np.zeros((2, 12), np.float32))
+    np.save(folder / "expected_output.npy", np.full((2, 1), 77))
+    assert cli("build", folder)[0] == 3
+    assert load(folder / "out.failed").summary["verification"]["python"].keys() == {"skipped"}
+    assert "Not verified" in (folder / "out.failed/report/index.html").read_text()
+
+
+def test_directory_that_only_estimates_verifies_the_frames_that_it_is_given(tmp_path):
+    folder = finn_directories.write(
+        tmp_path / "dir", target_fps=1000, **finn_directories.ESTIMATE_STEPS
+    )
+    summary = build(folder, verify_input=np.zeros((3, 12)), quiet=True).summary
+    assert summary["verification"]["python"]["frames"] == 3
+
+
+def test_summary_of_a_release_that_counted_approximations_still_shows(mlp_folder, tmp_path):
+    path = shutil.copytree(mlp_folder, tmp_path / "out") / "report/summary.json"
+    summary = json.loads(path.read_text())
+    summary["verification"]["python"]["approximations"] = 3
+    path.write_text(json.dumps(summary))
+    assert "3 approximations" in load(tmp_path / "out")._repr_html_()

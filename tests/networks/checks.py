@@ -11,7 +11,7 @@ from finnlike.backend._rtl._project import write_rtl
 from finnlike.backend._rtl._rtlsim import RtlSimulator
 from finnlike.builder._host import Host
 from finnlike.builder._source_model import import_source
-from finnlike.builder._verification._against_source import compare_with_source, require_rare
+from finnlike.builder._verification._against_source import compare_with_source
 from finnlike.core._boards import find_board
 from finnlike.core._design import Design
 from finnlike.core._partition import read_partition, write_design
@@ -86,8 +86,7 @@ class Compiled:
         self.verify()
 
     def verify(self):
-        agreement = compare_with_source(self.source, self.checkpoints, self.host, self.feed)
-        require_rare(agreement.approximations, agreement.approximate)
+        compare_with_source(self.source, self.checkpoints, self.host, self.feed)
 
     def sharpness(self):
         """The share of outputs that no tie blurs."""
@@ -115,10 +114,7 @@ class Compiled:
             host = Host(write_design(self.model, replace(design, layers=tuple(spoilt))))
             if not self.errors(host):
                 return False
-            if compare_with_source(
-                self.source, self.checkpoints, host, self.feed
-            ).approximations.total():
-                return False
+            compare_with_source(self.source, self.checkpoints, host, self.feed)
         except VerificationError:
             return True
         except InputError:  # The spoilt layer has left the range of a table after it.

@@ -60,7 +60,7 @@ MODELS = {
 def work(tmp_path_factory):
     work = tmp_path_factory.mktemp("reports")
     for name, (model, cycles) in MODELS.items():
-        verify = "python" if name in ("mlp", "normalized") else "none"
+        verify = "python" if name == "mlp" else "none"
         build(model(), work / name, target_cycles=cycles, verify=verify, quiet=True)
         # Away from all other files.
         shutil.copyfile(work / name / "report/index.html", work / f"{name}.html")
@@ -151,14 +151,6 @@ def test_every_source_node_has_its_place(seen):
         "Softmax last",
         "The host, after the fabric",
     ]
-
-
-def test_approximations_are_counted_and_explained(seen):
-    assert re.fullmatch(
-        r"Passed: .* \d+ approximations?", seen["normalized"]["rows"]["checks"][0][1]
-    )
-    assert "run in fixed point" in seen["normalized"]["text"]
-    assert "approximation" not in seen["mlp"]["text"]
 
 
 def test_uram_and_external_memory_have_their_rows(seen):

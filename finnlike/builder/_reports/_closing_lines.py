@@ -36,7 +36,8 @@ def answers(summary: Record) -> dict[str, str]:
         "Latency": f"{duration(latency, clock_mhz)} ({counted(latency, 'cycle')})",
         "Estimate": _estimate(findings),
         "Largest": _largest(findings),
-        "Verified": _verified(findings),
+        "Verified" if findings.passed else "Unchecked": _verified(findings),
+        "Expected": findings.expected,
         "On host": findings.host_work,
         "Advice": next((f"{each.finding} {each.remedy}" for each in advice(findings)), ""),
     }
@@ -73,6 +74,8 @@ def _verified(findings: Findings) -> str:
         frames = min(outcome["frames"] for outcome in passed.values())
         differences = f", with {findings.differences}" if findings.differences else ""
         parts.append(f"{listed([*passed])} on {counted(frames, 'frame')}{differences}")
+    if findings.stand_in:
+        parts.append(f"only {findings.stand_in}")
     reasons = {level: why.split(";")[0] for level, why in findings.skipped.items()}
     for reason in dict.fromkeys(reasons.values()):
         levels = [level for level, why in reasons.items() if why == reason]

@@ -111,8 +111,24 @@ class Findings:
     def differences(self) -> str:
         """How often the design's levels differed from the model's, for a reason that is allowed."""
         outcome = self.passed.get("python", {})
+        # Only the summaries of earlier releases count approximations.
         counts = ((outcome.get(f"{noun}s", 0), noun) for noun in ("tie", "approximation"))
         return " and ".join(counted(count, noun) for count, noun in counts if count)
+
+    @property
+    def stand_in(self) -> str:
+        """What the design was held against, if the build never saw the model."""
+        against = self.passed.get("python", {}).get("against")
+        return f"against the {against}, not the model" if against else ""
+
+    @property
+    def expected(self) -> str:
+        """How far expected outputs were compared, if there were any."""
+        outcome = self.passed.get("python", {})
+        if "expected_compared" not in outcome:
+            return ""
+        compared, frames = outcome["expected_compared"], counted(outcome["frames"], "frame")
+        return f"{compared:,} of {frames} compared, {outcome['expected_equal']:,} equal"
 
     def host_nodes(self, place: str) -> list[Record]:
         return [node for node in self.summary.get("source_nodes", ()) if node["place"] == place]

@@ -3,7 +3,6 @@
 Each layer is fed the source model's own levels, so that one tie does not cloud all that follows.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -13,13 +12,11 @@ from onnx import NodeProto
 
 from finnlike.builder._frames import Array, Tensors, frame_count
 from finnlike.builder._host import Host
-from finnlike.builder._verification._float_noise import (
-    ROUNDING,
-    FloatNoise,
-    by_channel,
-    is_short,
-    ranked_axis,
-)
+from finnlike.builder._verification._allowed import usual_sizes
+from finnlike.builder._verification._kinds import RANKINGS
+from finnlike.builder._verification._random_frames import random_frames
+from finnlike.builder._verification._source_run import SourceRun, axis_of, within
+from finnlike.builder._verification._tolerances import Tolerances
 from finnlike.core._design import Layer
 from finnlike.core._executor import Executor
 from finnlike.core._integers import IntArray, container
@@ -28,72 +25,56 @@ from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import VerificationError
 from finnlike.transformation.streamline._source import Checkpoint
 
-# A stream this wide may stand in for real numbers, good to this share of its range.
-_FIXED_POINT_BITS = 24
-_FIXED_POINT_NOISE = 2.0**-24
-# What cancelling terms may leave in a scale or a bias.
-_FLOAT64_NOISE = 2.0**-40
-_ELEMENTS_PER_APPROXIMATION = 1000
-
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """`ties` counts the levels that differ. In `near_tie` frames, another executor's might.
-
-    For each quantizer after a Softmax or a normalization, `approximations` counts the levels that
-    are one off without a tie, and `approximate` all that were compared.
-    """
+    """`ties` counts the levels and steps that differ, and `near_tie` marks the frames with any."""
 
     ties: int
     near_tie: NDArray[np.bool_]
-    approximations: Counter[str]
-    approximate: Counter[str]
 
 
 def compare_with_source(
-    source: ModelWrapper, checkpoints: Mapping[str, Checkpoint], host: Host, feed: Tensors
+    source: ModelWrapper,
+    checkpoints: Mapping[str, Checkpoint],
+    host: Host,
+    feed: Tensors,
+    first: int = 0,
 ) -> Agreement:
-    return _Comparison(source, host, feed).run(checkpoints)
-
-
-def require_rare(approximations: Counter[str], approximate: Counter[str]) -> None:
-    for place, count in approximations.items():
-        if count and count * _ELEMENTS_PER_APPROXIMATION >= approximate[place]:
-            raise VerificationError(
-                f"python: {count:,} of {approximate[place]:,} levels of {place} are one off. "
-                "After a Softmax or a normalization, that may happen to fewer than 1 in "
-                f"{_ELEMENTS_PER_APPROXIMATION:,}; give that quantizer fewer bits"
-            )
+    """`first` is the number of the first frame."""
+    try:
+        return _Comparison(source, host, feed, first, {}).run(checkpoints)
+    except VerificationError:
+        # These frames may be too faint to show the sizes that the promise speaks of.
+        usual = usual_sizes(source, random_frames(host))
+    return _Comparison(source, host, feed, first, usual).run(checkpoints)
 
 
 class _Comparison:
-    def __init__(self, source: ModelWrapper, host: Host, feed: Tensors) -> None:
-        self._source, self._host, self._feed = source, host, feed
-        self._executor = Executor(source)
-        self._values = self._executor.run(feed, keep_all=True)
-        self._noise = FloatNoise(self._executor, self._values)
-        # Without the design's own fixed-point errors, which must not pass for ties where counted.
-        self._source_noise = FloatNoise(self._executor, self._values)
+    def __init__(
+        self, source: ModelWrapper, host: Host, feed: Tensors, first: int, usual: dict[str, float]
+    ) -> None:
+        self._host, self._feed, self._first = host, feed, first
+        self._run = SourceRun(Executor(source), list(source.graph.node), feed)
+        self._values = self._run.values
+        on_host = {name for node in host.partition.after for name in node.output}
+        self._tolerances = Tolerances(self._run, on_host, usual)
         self._streams = dict(zip(host.design.inputs, host.to_streams(feed), strict=True))
         self._just_run: list[Layer] = []
         self._vouched: set[str] = set()  # streams that stand for an earlier tensor
-        self._ties = 0
-        self._approximations: Counter[str] = Counter()
-        self._approximate: Counter[str] = Counter()
-        self._near_tie = np.zeros(frame_count(feed), dtype=bool)
+        # For a tensor, the first difference on its way that breaks no promise in itself.
+        self._suspicions: dict[str, str] = {}
+        self._ties = np.zeros(frame_count(feed), np.int64)
 
     def run(self, checkpoints: Mapping[str, Checkpoint]) -> Agreement:
         checked = {node.name for point in checkpoints.values() for node in point.rounding}
         self._vouched = {
             checkpoints[x].value.view.stream.name for x in checkpoints.keys() & self._feed
         }
-        approximates = any(point.approximate for point in checkpoints.values())
-        for node in self._source.graph.node:
-            if self._executor.is_constant(node.output[0]):
-                continue
-            self._noise.follow(node, checked=node.name in checked)
-            if approximates:
-                self._source_noise.follow(node, checked=node.name in checked)
+        for node in self._run.walk():
+            self._tolerances.follow(node, checked=node.name in checked)
+            if earlier := [self._suspicions[x] for x in node.input if x in self._suspicions]:
+                self._suspicions.update(dict.fromkeys(node.output, earlier[0]))
             for name in filter(checkpoints.__contains__, node.output):
                 point = checkpoints[name]
                 self._just_run = []
@@ -103,9 +84,10 @@ class _Comparison:
         self._just_run = []
         streams = [self._stream(name) for name in self._host.design.outputs]
         for name, ours in self._host.from_streams(streams, self._feed).items():
-            slack = _FLOAT64_NOISE * float(np.abs(ours[np.isfinite(ours)]).max(initial=0))
-            self._require_close(f"the output {name!r}", name, ours, slack)
-        return Agreement(self._ties, self._near_tie, self._approximations, self._approximate)
+            close, tie = self._closeness(name, ours)
+            self._require(close | tie, f"the output {name!r}", name, ours, self._values[name])
+            self._count(tie)
+        return Agreement(int(self._ties.sum()), self._ties > 0)
 
     def _stream(self, wanted: str) -> IntArray:
         design, pending = self._host.design, [wanted]
@@ -126,109 +108,123 @@ class _Comparison:
         values = self._stream(view.stream.name)[:, view.index].astype(np.int64)
         return np.where(view.index < 0, view.pad, values)
 
-    def _check_values(self, node: NodeProto, name: str, point: Checkpoint) -> None:
-        value, bounds = point.value, self._noise.bounds
-        scaled = value.scale * self._integers(point)
-        sizes = np.abs(value.scale) * value.view.magnitudes(value.scale) + np.abs(value.bias)
-        wide = value.view.stream.datatype.bitwidth() >= _FIXED_POINT_BITS
-        rounded = wide or name in bounds or not is_short(value.bias)
-        slack = sizes * (_FIXED_POINT_NOISE if rounded else _FLOAT64_NOISE)
-        difference = self._require_close(describe(node), name, scaled + value.bias, slack)
-        if difference.any():
-            bounds[name] = np.maximum(bounds.get(name, 0.0), difference)
+    def _reals(self, point: Checkpoint) -> Array:
+        reals: Array = point.value.scale * self._integers(point) + point.value.bias
+        return reals
 
-    def _require_close(self, place: str, name: str, ours: Array, slack: Array | float) -> Array:
-        theirs = np.broadcast_to(self._values[name], ours.shape).astype(np.float64)
-        finite = np.isfinite(theirs)
-        difference: Array = np.abs(np.where(finite, ours, 0) - np.where(finite, theirs, 0))
-        doubt = self._noise.bounds.get(name, 0.0) + ROUNDING * np.abs(theirs)
-        allowed = slack + (by_channel(doubt) if name in self._noise.bounds else doubt)
-        self._require(~finite | (difference <= allowed), place, ours, theirs, "the value")
-        return difference
+    def _closeness(self, name: str, ours: Array) -> tuple[Array, Array]:
+        """Where our values are the model's, and where it takes a tie to explain them."""
+        theirs, allowed = self._values[name], self._tolerances.around(name)
+        close, jumps = within(ours, theirs, allowed), self._tolerances.jumps.get(name)
+        if jumps is None:
+            return close, np.zeros(close.shape, bool)
+        return close, ~close & within(ours, theirs, allowed + jumps)
+
+    def _check_values(self, node: NodeProto, name: str, point: Checkpoint) -> None:
+        ours, theirs, jumps = self._reals(point), self._values[name], self._tolerances.jumps
+        close, tie = self._closeness(name, ours)
+        right = close | tie
+        if self._tolerances.is_promised(name):
+            self._require(right, describe(node), name, ours, theirs)
+        elif not right.all():
+            self._suspicions.setdefault(name, self._fault(right, describe(node), ours, theirs))
+        if name in jumps:
+            self._count(tie)
+            self._adopt(name, ours, tie)
+            jumps[name] = np.where(right, 0, jumps[name])
+            if not jumps[name].any():
+                del jumps[name]
 
     def _check_levels(self, node: NodeProto, name: str, point: Checkpoint) -> None:
-        value, ours = point.value, self._integers(point)
+        value, ours, first = point.value, self._integers(point), point.rounding[0]
 
         def levels(y: Array) -> Array:
-            whole: Array = np.rint((y - value.bias) / value.scale)
-            return whole
+            with np.errstate(all="ignore"):
+                whole: Array = np.rint((y - value.bias) / value.scale)
+            return np.where(value.scale == 0, ours, whole)
 
-        theirs = levels(self._values[name])
-        first = point.rounding[0]
-        if self._executor.is_constant(first.input[0]):
+        if self._run.is_constant(first.input[0]):
             return
-        noise = self._source_noise if point.approximate else self._noise
-        x, window = self._values[first.input[0]], noise.window(first)
-
-        def ties(doubt: Array) -> tuple[Array, Array]:
-            """Where our level is within doubt, and where more than one is."""
-            if node.op_type in ("ArgMax", "ArgMin", "TopK"):
-                return _equally_good(node, x, doubt, ours, theirs)
-            ends = [levels(self._rounded(point, x + sign * doubt)) for sign in (-1, 1)]
-            return (np.minimum(*ends) <= ours) & (ours <= np.maximum(*ends)), ends[0] != ends[1]
-
-        tie, near = ties(window)
-        tie |= np.abs(ours - theirs) < np.abs(theirs) * 2.0**-23  # Levels that float32 lacks.
-        if not ((ours == theirs) | tie).all():
-            tie |= ties(by_channel(window))[0]
-        one_off = point.approximate & ~tie & (np.abs(ours - theirs) == 1)
-        self._require((ours == theirs) | tie | one_off, describe(first), ours, theirs, "the level")
-        if point.approximate:
-            self._approximations[describe(first)] += int(one_off.sum())
-            self._approximate[describe(first)] += ours.size
-        for doubtful in (near, ours != theirs):
-            self._near_tie |= doubtful.reshape(len(ours), -1).any(axis=1)
-        if (ours != theirs).any():
-            self._ties += int(((ours != theirs) & ~one_off).sum())
+        theirs = levels(self._values[name])
+        if (differs := ours != theirs).any():
+            x, window = self._values[first.input[0]], self._tolerances.window(first)
+            if node.op_type in RANKINGS:
+                tie = _equally_good(node, x, window, ours, theirs)
+            else:
+                ends = [levels(self._rounded(point, x + sign * window)) for sign in (-1, 1)]
+                tie = (np.minimum(*ends) <= ours) & (ours <= np.maximum(*ends))
+            tie |= np.abs(ours - theirs) < np.abs(theirs) * 2.0**-23  # Levels that float32 lacks.
+            self._require(~differs | tie, describe(first), name, ours, theirs, "the level")
+            self._count(differs)
             self._force(point, theirs)
-            if (kept := self._integers(point) != theirs).any():
-                self._adopt(node, name, point, kept)
+            self._adopt(name, self._reals(point), self._integers(point) != theirs)
+        self._suspicions.pop(name, None)
 
     def _rounded(self, point: Checkpoint, x: Array) -> Array:
         for node in point.rounding:
-            original, *others = (self._values[name] if name else None for name in node.input)
-            assert original is not None
-            x = self._executor.run_node(node, [x.astype(original.dtype), *others])[0]
+            x = self._run.answer(node, {0: x})[0]
         return x
+
+    def _count(self, ties: Array) -> None:
+        self._ties += ties.reshape(len(self._ties), -1).sum(axis=1)
 
     def _force(self, point: Checkpoint, levels: Array) -> None:
         view = point.value.view
         stream, ours = view.stream, self._streams[view.stream.name]
         values = ours.astype(np.int64)
-        values[:, view.index] = np.nan_to_num(levels)
+        values[:, view.index] = levels
         reach = stream.range.per(stream.elements)
         possible = ours if stream.name in self._vouched else np.clip(values, reach.low, reach.high)
         self._streams[stream.name] = possible.astype(container(stream.datatype))
 
-    def _adopt(self, node: NodeProto, name: str, point: Checkpoint, kept: Array) -> None:
-        """Where a stream cannot take the source's level at a tie, the source takes the stream's."""
-        theirs, nodes = self._values[name], list(self._source.graph.node)
-        ours = point.value.scale * self._integers(point) + point.value.bias
-        self._values[name] = np.where(kept, ours, theirs).astype(theirs.dtype)
-        self._values.update(self._executor.run_nodes(nodes[nodes.index(node) + 1 :], self._values))
+    def _adopt(self, name: str, ours: Array, ties: Array) -> None:
+        """Where the design keeps its side of a tie, the model goes on with that."""
+        if ties.any():
+            theirs = self._values[name]
+            whole = ours if theirs.dtype.kind == "f" else np.rint(ours)
+            self._values[name] = np.where(ties, whole, theirs).astype(theirs.dtype)
 
-    def _require(self, right: Array, place: str, ours: Array, theirs: Array, what: str) -> None:
+    def _require(
+        self,
+        right: Array,
+        place: str,
+        name: str,
+        ours: Array,
+        theirs: Array,
+        what: str = "the value",
+    ) -> None:
         if right.all():
             return
+        fault = self._fault(right, place, ours, theirs, what)
+        if name in self._suspicions:
+            fault = f"{self._suspicions[name]}. That shows at {fault}"
+        raise VerificationError(
+            f"python: the design first differs from the model at {fault}, "
+            "by more than rounding explains"
+        )
+
+    def _fault(
+        self, right: Array, place: str, ours: Array, theirs: Array, what: str = "the value"
+    ) -> str:
         where = np.unravel_index(np.argmin(right), right.shape)
         layers = ", ".join(layer.name for layer in self._just_run if layer.origin)
-        raise VerificationError(
-            f"python: the design first differs from the model at {place}"
-            f"{f', computed by {layers}' if layers else ''}. In frame {where[0]}, element "
-            f"{list(map(int, where[1:]))} has {what} {ours[where]:.9g} and should have "
-            f"{theirs[where]:.9g}; {(~right).sum():,} of {right.size:,} elements differ, "
-            "by more than float32 rounding explains"
+        return (
+            f"{place}{f', computed by {layers}' if layers else ''}. In frame "
+            f"{self._first + where[0]}, element {list(map(int, where[1:]))} has {what} "
+            f"{ours[where]:.9g} and should have {np.broadcast_to(theirs, right.shape)[where]:.9g}; "
+            f"{(~right).sum():,} of {right.size:,} elements differ"
         )
 
 
-def _equally_good(
-    node: NodeProto, x: Array, window: Array, ours: Array, theirs: Array
-) -> tuple[Array, Array]:
-    """Whether our index is as good as the source's within doubt, and whether any other is."""
-    axis = ranked_axis(node, x)
+def _equally_good(node: NodeProto, x: Array, window: Array, ours: Array, theirs: Array) -> Array:
+    """Whether our index is as good as the source's, within doubt."""
+    axis = axis_of(node, x)
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    our_index, their_index = (each.astype(np.intp).reshape(shape) for each in (ours, theirs))
-    doubt = window + np.take_along_axis(window, their_index, axis)
-    rivals = np.abs(x - np.take_along_axis(x, their_index, axis)) < doubt
-    tie = np.take_along_axis(rivals, our_index, axis).reshape(ours.shape)
-    return tie, rivals.sum(axis=axis) > 1
+    valid = (ours >= 0) & (ours < x.shape[axis])
+    indices = [each.astype(np.intp).reshape(shape) for each in (ours * valid, theirs)]
+    scores, doubts = (
+        [np.take_along_axis(each, index, axis).astype(np.float64) for index in indices]
+        for each in (x, window)
+    )
+    tie: Array = (np.abs(scores[0] - scores[1]) < doubts[0] + doubts[1]).reshape(ours.shape)
+    return np.asarray(tie & valid)

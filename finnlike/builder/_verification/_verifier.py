@@ -1,16 +1,15 @@
 """The three levels of verification. Each raises at the first node that differs."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from finnlike.builder._frames import Tensors, frame_count
 from finnlike.builder._host import Host
-from finnlike.builder._verification._against_source import compare_with_source, require_rare
-from finnlike.builder._verification._verdicts import Streams, Verdicts
+from finnlike.builder._verification._against_expected import ExpectedOutputs
+from finnlike.builder._verification._against_source import compare_with_source
+from finnlike.builder._verification._source_run import within
 from finnlike.core._design import Design
 from finnlike.core._executor import Executor
 from finnlike.core._integers import IntArray
@@ -19,11 +18,10 @@ from finnlike.errors import VerificationError
 from finnlike.transformation.streamline._source import Checkpoint
 
 Outcome = dict[str, int | str]
+Streams = Mapping[str, IntArray]
 
 # Elements of the largest stream, in all the frames that are held in memory together.
 _PIECE = 1 << 21
-# How far outputs may be from expected ones, as a share of the largest: float32 noise, generously.
-_OUTPUT_NOISE = 1e-4
 
 
 class Verifier:
@@ -50,26 +48,22 @@ class Verifier:
 
         Checkpoints are in the streams of `unpruned`, which still has any dead channels.
         """
-        ties, approximations, approximate = 0, Counter[str](), Counter[str]()
+        ties, expected = 0, None
+        if self._expected is not None:
+            expected = ExpectedOutputs(source, self._expected, streamlined=checkpoints is None)
         for first, feed in self._pieces.items():
             if checkpoints is None:
-                self._check_outputs(feed, Executor(source).run(feed), first, None, tolerance=0)
-                near_tie = None
+                self._require_outputs(feed, Executor(source).run(feed), first)
             else:
-                agreement = compare_with_source(source, checkpoints, unpruned, feed)
+                ties += compare_with_source(source, checkpoints, unpruned, feed, first).ties
                 if unpruned is not self._host:
                     self._require_same_outputs(unpruned.design, feed, first)
-                ties, near_tie = ties + agreement.ties, agreement.near_tie
-                approximations.update(agreement.approximations)
-                approximate.update(agreement.approximate)
-            if self._expected is not None:
-                count = frame_count(feed)
-                wanted = {name: y[first : first + count] for name, y in self._expected.items()}
-                self._check_outputs(feed, wanted, first, near_tie, tolerance=_OUTPUT_NOISE)
-        require_rare(approximations, approximate)
-        # Only a design that approximates anything reports how often that showed.
-        counted = {"approximations": approximations.total()} if approximate else {}
-        return self._passed(ties) | counted
+            if expected:
+                expected.compare(feed, self._outputs(feed), first)
+        outcome = self._passed(ties)
+        if checkpoints is None:
+            outcome["against"] = "streamlined graph"
+        return outcome | expected.outcome() if expected else outcome
 
     def cppsim(self, folder: Path) -> Outcome:
         from finnlike.backend._hls._cppsim import CppSimulator
@@ -83,7 +77,7 @@ class Verifier:
                 bounded = simulator.run_bounded([values[:3] for values in inputs])
                 self._compare("cppsim with bounded streams", self._named(bounded), right, first)
 
-        return self._simulate(check, Verdicts(simulator.program, folder))
+        return self._simulate(check)
 
     def rtlsim(self, folder: Path, latency: int) -> Outcome:
         from finnlike.backend._rtl._rtlsim import RtlSimulator
@@ -105,15 +99,12 @@ class Verifier:
                     f"{timing[1]}, but {predicted[0]} and {predicted[1]} were predicted"
                 )
 
-        return self._simulate(check, Verdicts(simulator.program, folder, predicted))
+        return self._simulate(check)
 
-    def _simulate(
-        self, check: Callable[[Sequence[IntArray], Streams, int], None], verdicts: Verdicts
-    ) -> Outcome:
+    def _simulate(self, check: Callable[[Sequence[IntArray], Streams, int], None]) -> Outcome:
         for first, feed in self._pieces.items():
             inputs = self._host.to_streams(feed)
-            right = self._reference(inputs)
-            verdicts.require(partial(check, inputs, right, first), right, first)
+            check(inputs, self._reference(inputs), first)
         return self._passed()
 
     def _require_same_outputs(self, other: Design, feed: Tensors, first: int) -> None:
@@ -146,30 +137,19 @@ class Verifier:
                     f"{wrong.sum():,} of {wrong.size:,} elements differ"
                 )
 
-    def _check_outputs(
-        self,
-        feed: Tensors,
-        wanted: Tensors,
-        first: int,
-        excused: np.typing.NDArray[np.bool_] | None,
-        *,
-        tolerance: float,
-    ) -> None:
+    def _outputs(self, feed: Tensors) -> Tensors:
         streams = self._reference(self._host.to_streams(feed))
-        outputs = self._host.from_streams([streams[name] for name in self._design.outputs], feed)
-        for name, ours in outputs.items():
-            theirs = np.broadcast_to(wanted[name], ours.shape).astype(np.float64)
-            allowed = tolerance * np.abs(theirs).max() * (ours.dtype.kind == "f")
-            wrong = ~(np.abs(ours - theirs) <= allowed).reshape(len(ours), -1)
-            if excused is not None:
-                wrong[excused] = False
-            if wrong.any():
+        return self._host.from_streams([streams[name] for name in self._design.outputs], feed)
+
+    def _require_outputs(self, feed: Tensors, wanted: Tensors, first: int) -> None:
+        for name, ours in self._outputs(feed).items():
+            theirs = np.broadcast_to(wanted[name], ours.shape)
+            if (wrong := ~within(ours, theirs, 0).reshape(len(ours), -1)).any():
                 frame, element = np.argwhere(wrong)[0]
                 raise VerificationError(
-                    f"python: the output {name!r} is not the expected one. In frame "
-                    f"{first + frame}, which has no tie, element {element} is "
-                    f"{ours[frame].flat[element]:.7g} and was expected to be "
-                    f"{theirs[frame].flat[element]:.7g}"
+                    f"python: the output {name!r} is not that of the streamlined graph. In frame "
+                    f"{first + frame}, element {element} is {ours[frame].flat[element]:.9g} and "
+                    f"should be {theirs[frame].flat[element]:.9g}"
                 )
 
 

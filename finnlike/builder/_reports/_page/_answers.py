@@ -82,6 +82,10 @@ def _verified(findings: Findings) -> Markup:
     detail = f"{counted(frames, 'frame')} in {listed([LEVELS[level] for level in passed])}"
     if findings.differences:
         detail += f", with {findings.differences}"
-    if findings.skipped:
+    if findings.stand_in:
+        detail += f", {findings.stand_in}"
+    if findings.expected:
+        detail += f". Expected outputs: {findings.expected}"
+    if findings.skipped or findings.stand_in:
         return _card("Verification", "Partly verified", detail, "unsure")
     return _card("Verification", "Verified", detail, "good")

@@ -24,6 +24,7 @@ _CHECKS = {
     "cppsim": "Every stream of the HLS source, bit for bit, and its stream depths",
     "rtlsim": "Every stream of the RTL, bit for bit; random stalls; the rate and the latency",
 }
+_STAND_IN = "The outputs, against the streamlined graph. This build never saw the source model"
 _PLACES = {"before": "The host, before the fabric", "after": "The host, after the fabric"}
 
 
@@ -210,29 +211,30 @@ def _factor(value: float | list[float]) -> str:
 
 
 def verification(findings: Findings) -> Markup:
+    checks = _CHECKS | ({"python": _STAND_IN} if findings.stand_in else {})
     rows = (
-        tag("tr", tag("th", LEVELS[level]), _outcome(outcome), tag("td", _CHECKS[level]))
-        for level, outcome in findings.summary["verification"].items()
+        tag("tr", tag("th", LEVELS[level]), _outcome(findings, level), tag("td", checks[level]))
+        for level in findings.summary["verification"]
     )
-    python, remarks = findings.passed.get("python", {}), []
-    if python.get("ties"):
-        remarks.append("A tie is a quantizer input so close to a step that float32 decides it.")
-    if "approximations" in python:
+    remarks = []
+    if findings.passed.get("python", {}).get("ties"):
+        remarks.append("A tie is a value so close to a step that rounding decides its level.")
+    if findings.expected:
         remarks.append(
-            "Softmax and normalizations run in fixed point. An approximation is a level after one "
-            "of them that is one away from the model's."
+            f"Expected outputs: {findings.expected}. Another executor's ties and rounding explain "
+            "the frames that are not equal. Where they move a frame far, it is not compared."
         )
-    checks = table(["Level", "Result", "Checks"], rows, "checks")
-    return markup([checks, note(" ".join(remarks)) if remarks else None])
+    levels = table(["Level", "Result", "Checks"], rows, "checks")
+    return markup([levels, note(" ".join(remarks)) if remarks else None])
 
 
-def _outcome(outcome: Record) -> Markup:
+def _outcome(findings: Findings, level: str) -> Markup:
+    outcome = findings.summary["verification"][level]
     if "skipped" in outcome:
         return tag("td", f"Skipped: {outcome['skipped']}", class_="unsure")
     counts = [counted(outcome["frames"], "frame"), f"{outcome['mismatches']:,} mismatches"]
-    counts += [counted(outcome["ties"], "tie")] * bool(outcome["ties"])
-    if "approximations" in outcome:
-        counts.append(counted(outcome["approximations"], "approximation"))
+    if level == "python" and findings.differences:
+        counts.append(findings.differences)
     return tag("td", f"Passed: {', '.join(counts)}", class_="good")
 
 
