@@ -179,9 +179,13 @@ def test_an_operator_that_only_this_process_knows_is_swept(tmp_path, monkeypatch
     assert [point["cycles_per_frame"] for point in sweeping().front] == [6, 24]
     sweeping()
     assert len(built) == 2
-    monkeypatch.setattr(metrics, "__file__", __file__)  # As if it had been edited.
-    sweeping()
-    assert len(built) == 4
+    package = shutil.copytree(metrics.__path__[0], tmp_path / "metrics")
+    monkeypatch.setattr(metrics, "__file__", str(package / "__init__.py"))
+    for name in ("__init__.py", "fl_metrics_distance.sv"):
+        built.clear()
+        (package / name).write_bytes((package / name).read_bytes() + b"\n")
+        sweeping()
+        assert len(built) == 2
 
 
 def test_a_layer_of_unknown_cost_is_admitted_and_keeps_the_front():

@@ -78,8 +78,11 @@ def outside_modules(model: ModelWrapper) -> list[str]:
 
 
 def _state_of(module: str) -> str:
+    """A digest of its source, and of the RTL beside it."""
     try:
-        return hashlib.sha256(Path(inspect.getfile(sys.modules[module])).read_bytes()).hexdigest()
+        path = Path(inspect.getfile(sys.modules[module]))
+        files = [path, *sorted(path.parent.glob("fl_*.sv"))]
+        return _digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
     except (KeyError, OSError, TypeError):
         return uuid.uuid4().hex  # Code in a notebook may have changed at any time.
 
