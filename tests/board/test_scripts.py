@@ -133,6 +133,8 @@ def test_a_failure_gives_no_bitfile(backend, variable, value, message, out, tool
     with pytest.raises(ToolError, match=f"bitfile was not made: .*(?s:.*){message}"):
         built(out, "bitfile", backend=backend)
     assert (out / "rtl").is_dir() and not (out / "bitfile").exists()
+    if value != "NA":  # Whoever runs the script by hand finds none either.
+        assert not (out / "vivado/work/finn-accel.bit").exists()
 
 
 def test_boards_without_a_zynq_get_what_they_can(out, tools):
