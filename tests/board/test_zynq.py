@@ -170,6 +170,15 @@ def test_the_scripts_execute_measure_and_validate(zynq, tmp_path, monkeypatch, c
     assert run("driver.py", "--exec_mode", "throughput_test", "--batchsize", "9")[0] == 0
     assert json.loads((tmp_path / "nw_metrics.txt").read_text())["batch_size"] == 9
     assert run("driver.py")[0] == 2
+    (tmp_path / "link.npz").symlink_to(zynq.folder.parent / "bitfile/finn-accel.bit")
+    for taken in ("x.npz", "link.npz"):
+        status, text = run("driver.py", "--inputfile", "x.npz", "--outputfile", taken)
+        assert status == 2 and "an input of this command" in text
+    np.savez_compressed("bad", **FRAMES)
+    packed = (tmp_path / "bad.npz").read_bytes()
+    (tmp_path / "bad.npz").write_bytes(packed[:50] + b"\xff" * 40 + packed[90:])
+    status, text = run("driver.py", "--inputfile", "bad.npz")
+    assert status == 2 and "bad.npz is not a whole" in text
 
     validate = ("validate.py", "--inputfile", "x.npz")
     status, text = run(*validate, "--expected", "right.npz", "--labels", "labels.npy")

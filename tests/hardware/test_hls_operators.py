@@ -1,10 +1,12 @@
 """Every operator's header gives the reference's answers, in each kind of integer."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from finnlike import hls_templates
 from finnlike.backend._hls._cppsim import CppSimulator
 from finnlike.backend._hls._project import write_hls
 from finnlike.core.datatype import DataType
@@ -37,6 +39,18 @@ def test_random_instances(tmp_path, mode, instances):
     simulator = simulator_of(design, tmp_path, mode)
     assert_outputs(design, inputs, simulator.run(inputs))
     assert_outputs(design, inputs, simulator.run_bounded(inputs))
+
+
+def test_no_two_headers_define_the_same_name():
+    """Any operators can meet in one design."""
+    folder = Path(hls_templates.__path__[0])
+    backed = ("native_", "ap_", "lockstep")  # The others include these, as the mode asks.
+    names = sorted(path.name for path in folder.glob("*.hpp") if not path.name.startswith(backed))
+    text = "".join(f'#include "{name}"\n' for name in names)
+    command = ["g++", "-std=c++14", "-fsyntax-only", "-w", f"-I{folder}", "-xc++", "-"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert {"threshold.hpp", "writable_threshold.hpp"} < set(names)
 
 
 def test_the_testbench_passes_as_strict_cpp14_with_amds_integers_and_streams(tmp_path):

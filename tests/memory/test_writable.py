@@ -97,6 +97,20 @@ def test_only_the_named_nodes_are_writable():
     assert kinds[3] != "WritableThreshold" and kinds[4] == "MatrixVector"
 
 
+def test_writable_and_fixed_layers_of_each_kind_share_a_design(tmp_path):
+    net = Net()
+    x = net.quant(net.input([1, 4]))
+    for name in ("fixed", "free"):
+        x = net.quant(net.node("Tanh", net.dense(x, 4, 4, name=f"{name}_fc")), bits=3, name=name)
+    model, writable = net.model(x), ["free_fc", "free"]
+    built = build(model, tmp_path, target_cycles=8, writable=writable, verify="none", quiet=True)
+    kinds = {layer["op"] for layer in built.summary["layers"]}
+    assert kinds >= {"MatrixVector", "LoadedMatrixVector", "Threshold", "WritableThreshold"}
+    frames = np.random.default_rng(0).integers(-8, 8, (20, 4)).astype("f") / 4
+    for engine in ("cppsim", "rtlsim"):
+        np.testing.assert_array_equal(built.run(frames, engine), answers(model, frames))
+
+
 def test_quantizer_that_goes_ahead_of_its_pool_is_found_by_name():
     kinds = [layer.op.op_type for layer in layers_of(cnn(0, 8), ["pooled"])]
     assert kinds.count("WritableThreshold") == 1
