@@ -99,7 +99,7 @@ def run_build(
     checks, folder = route.checks, options.folder
     inputs = partial(_input_files, model, options, directory)
     spared = directory.spared() if directory else ()
-    check_destination(folder, _layout.IN_EVERY_BUILD, inputs(), spared)
+    check_destination(folder, route.claimed, inputs(), spared)
     evidence = _evidence_folder(folder, inputs)
     console = Console(quiet=quiet)
     with console.step("Importing"):

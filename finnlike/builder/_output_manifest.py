@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from finnlike.builder._layout import READ_BACK
 from finnlike.core._folders import digest_of, files_under
 from finnlike.errors import FinnlikeError, InputError
 
@@ -40,7 +41,7 @@ def write_manifest(folder: Path, digests: Manifest) -> None:
 
 def folder_files(folder: Path) -> list[Path]:
     """All that belongs to the build in this folder."""
-    return [folder / name for name in (MANIFEST, *read_manifest(folder))]
+    return [folder / name for name in (MANIFEST, *READ_BACK, *read_manifest(folder))]
 
 
 def edited(folder: Path, names: Iterable[str], *known: Manifest) -> list[str]:

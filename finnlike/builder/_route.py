@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from finnlike.builder import _layout
 from finnlike.builder._console import Console
 from finnlike.builder._host import Host
 from finnlike.builder._options import Options
@@ -21,6 +22,8 @@ class Route:
         self.backend = options.backend or DEFAULT_BACKEND
         self.hls_clock_ns = 1000 / self.target.clock_mhz
         self.resumed: Mapping[str, Path] = {}  # the graphs to take over, by their stage
+        # Files that the build is sure to write, and so can claim before it starts.
+        self.claimed = [*_layout.IN_EVERY_BUILD, *map(_layout.graph, ("imported", "dataflow"))]
         self._writable = options.writable
 
     def start(self, source: ModelWrapper, work: Path) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import MISSING, dataclass, field, fields
 from enum import Enum, StrEnum
 from typing import Any
@@ -16,6 +17,7 @@ from finnlike.builder._finn._no_effect import NoEffect
 from finnlike.builder._finn._steps import STEPS
 from finnlike.builder._settings import target_of
 from finnlike.compat._carried import Notes
+from finnlike.core._array_file import map_file
 from finnlike.core._boards import Board, find_board
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
@@ -203,7 +205,8 @@ class DataflowBuildConfig:
     def _resolve_verification_io_pair(self) -> tuple[Any, Any] | None:
         if self.verify_steps is None:
             return None
-        return np.load(self.verify_input_npy), np.load(self.verify_expected_output_npy)
+        inputs, outputs = map_file(self.verify_input_npy), map_file(self.verify_expected_output_npy)
+        return deepcopy(inputs), deepcopy(outputs)  # A script may write into them.
 
 
 def checked(cfg: DataflowBuildConfig, no_effect: NoEffect | None = None) -> Config:

@@ -86,7 +86,10 @@ def test_file_in_the_way_is_found_before_any_work(cli, here):
     Path("mine/report").write_text("mine")
     Path("mine/front.svg").write_text("mine")
     Path("out/report/synth.json").write_text("mine")
-    for command in ("build model.onnx -o mine", "sweep model.onnx -o mine", "synth out"):
+    config = {"output_dir": ".", "folding_config_file": "final_hw_config.json"}
+    (finn_directories.write(here / "finn", **config) / "final_hw_config.json").write_text("{}")
+    mine = "build model.onnx -o mine", "sweep model.onnx -o mine"
+    for command in (*mine, "synth out", "build finn"):
         status, printed = cli(*command.split())
         assert (status, "in the way" in printed, "..." in printed) == (2, True, False)
 

@@ -28,6 +28,9 @@ from finnlike.transformation._folding._solver import Folder
 from finnlike.transformation.lower import LowerToDataflow
 from finnlike.transformation.streamline._translation import translate
 
+_TEMPLATE = "template_specialize_layers_config.json"
+_FINAL, _AUTOMATIC = "final_hw_config.json", "auto_folding_config.json"
+
 
 class DirectoryRoute(Route):
     """It reads the graphs that the build has saved in `work`, and writes its own files there."""
@@ -37,6 +40,8 @@ class DirectoryRoute(Route):
         self._directory, self._config = directory, directory.config
         self.resumed = directory.resumed
         self.hls_clock_ns = directory.hls_clock_ns or self.hls_clock_ns
+        self.claimed = [*_layout.IN_EVERY_BUILD, _TEMPLATE, _FINAL]
+        self.claimed += [_AUTOMATIC] if self.target.cycles is not None else []
         self._samples: Samples | None = None
 
     def start(self, source: ModelWrapper, work: Path) -> None:
@@ -130,13 +135,13 @@ class DirectoryRoute(Route):
         dataflow, target = without_plumbing(self._dataflow.design), self.target
         styles = {n.unspecialized_name: {"preferred_impl_style": n.style} for n in self._nodes}
         files: dict[str, Mapping[str, object]] = {
-            "template_specialize_layers_config.json": {"Defaults": {}} | styles,
-            "final_hw_config.json": as_file(host.design, self._nodes, dataflow.layers),
+            _TEMPLATE: {"Defaults": {}} | styles,
+            _FINAL: as_file(host.design, self._nodes, dataflow.layers),
         }
         if target.cycles is not None:
             folder = Folder(dataflow, target.board, clock_mhz=target.clock_mhz)
             automatic = folder.fold(max(target.cycles, folder.limit()[0]), BOARD_SHARE)
             # This file is for editing, so the layers that FINN lacks stay free to keep up.
-            files["auto_folding_config.json"] = as_file(automatic, self._nodes, ())
+            files[_AUTOMATIC] = as_file(automatic, self._nodes, ())
         for name, content in files.items():
             _layout.write_json(self._work / name, content)
