@@ -23,7 +23,7 @@ def _check_tensors(model: ModelWrapper) -> None:
     graph = model.graph
     for tensor in graph.initializer:
         model.get_initializer(tensor.name)
-    known = {"", *(each.name for each in (*graph.input, *graph.initializer))}
+    known = {"", *(info.name for info in graph.input), *(each.name for each in graph.initializer)}
     for node in graph.node:
         if unknown := [name for name in node.input if name not in known]:
             raise ValueError(f"{describe(node)} reads {unknown[0]!r}, which nothing gives")
