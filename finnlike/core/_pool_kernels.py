@@ -48,7 +48,7 @@ def _require_a_window(attributes: Attributes, x: Array, *parameters: Array) -> N
     """onnxruntime ends the process if a QLinearAveragePool's result is empty."""
     image = x.shape[1:-1] if attributes.get("channels_last") else x.shape[2:]
     windows = Windows.of_conv(attributes, image, attributes["kernel_shape"])
-    windows.counts(np.add(image, windows.strides) - 1)
+    windows.counts([size + stride - 1 for size, stride in zip(image, windows.strides, strict=True)])
 
 
 POOL_KERNELS: dict[tuple[str, str], NumpyKernel] = {

@@ -10,6 +10,7 @@ from tests.core.graphs import QONNX
 
 CONTRIB = "com.microsoft"
 MAKERS = {}
+_TYPES = {"tensor(float16)": np.float16, "tensor(double)": np.float64, "tensor(int32)": np.int32}
 _SCALED = ("QuantizeLinear", "Resize", "Upsample")  # Their scales have types of their own.
 
 
@@ -29,8 +30,12 @@ class Draw:
         self.dtype, self.levels, self.unit, self.tolerance = np.float32, (-32, 31), 0.25, 1e-4
         self.by_specification = None  # Pads, where onnxruntime's `auto_pad` departs from it.
         self.shape = self.sizes(self.pick([2, 3, 4]))
-        if not self.domain and self.rng.random() < 0.25:
-            self.dtype = np.float16
+        if not self.domain:
+            data = self._schema().inputs[op_type == "Where"]
+            taken = data.types
+            self.dtype = self.pick([np.float32] * 4 + [v for k, v in _TYPES.items() if k in taken])
+        if self.dtype == np.int32:
+            self.unit = 1
         MAKERS[op_type][0](self)
         if self.dtype == np.float16 and op_type != "QuantizeLinear":
             self.tolerance = 4e-3
@@ -76,8 +81,12 @@ class Draw:
         if value is None or isinstance(value, str):
             return value or ""
         array = np.asarray(value, np.float32 if isinstance(value, float) else None)
-        if array.dtype == np.float32 and self.dtype == np.float16 and self.op_type not in _SCALED:
-            array = array.astype(np.float16)
+        if (
+            array.dtype == np.float32
+            and self.dtype in _TYPES.values()
+            and self.op_type not in _SCALED
+        ):
+            array = (array * (8 if self.dtype == np.int32 else 1)).astype(self.dtype)
         self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return self.constants[-1].name
 
@@ -123,7 +132,7 @@ def _arithmetic(d):
 
 @makes("Pow")
 def _power(d):
-    d.levels = (1, 31)
+    d.levels, d.dtype = (1, 31), np.float32 if d.dtype == np.int32 else d.dtype
     d.node("x", d.pick([2.0, 3.0, 0.5, -1.0, np.int64(2), np.float32([2])]))
 
 

@@ -33,10 +33,11 @@ from tests.core.graphs import QONNX, onnxruntime_session
 from tests.import_.drawn_nodes import CONTRIB, MAKERS, Draw
 
 FRAMES = 4
+CODES = (np.int8, np.uint8, np.int16)  # Their whole range is tried.
 NEVER_ON_THE_HOST = ("Conv", "ConvTranspose", "Gemm", "MatMul", "XnorPopcountMatMul")
 ALWAYS_BY_FRAME = (PER_SAMPLE | POINTWISE) - {"PRelu"}
 UNSUPPORTED = "[Oo]pset|NOT_IMPLEMENTED|precision|Pad should be smaller"
-STATED_LIMITS = "can only run on the host|nothing but padding"
+STATED_LIMITS = "can only run on the host|nothing but padding|mean of an integer"
 
 
 def model_around(draw, nodes, source, outputs, shape=None, **constants):
@@ -122,9 +123,9 @@ def integer_graph_results(model, frames):
 def in_the_fabric(draw, levels):
     """The integer graph's result, for the node between an input of integers and a product."""
     node, constants = helper.make_node, {"column": np.int64([-1, 1]), "three": np.float32([[3]])}
-    floats = np.dtype(draw.dtype).kind == "f"
+    is_wide = draw.dtype not in CODES
     nodes = [
-        node("Mul", ["levels", "unit"], ["x"]) if floats else node("Identity", ["levels"], ["x"]),
+        node("Mul", ["levels", "unit"], ["x"]) if is_wide else node("Identity", ["levels"], ["x"]),
         *draw.nodes,
         node("Cast", ["y"], ["real"], to=TensorProto.FLOAT),
         node("Reshape", ["real", "column"], ["each"]),
@@ -138,7 +139,7 @@ def in_the_fabric(draw, levels):
         proto.graph.initializer.append(
             numpy_helper.from_array(np.full(draw.shape, low, draw.dtype), "least")
         )
-    datatype = f"{'INT' if low < 0 else 'UINT'}{(high - low).bit_length()}" if floats else None
+    datatype = f"{'INT' if low < 0 else 'UINT'}{(high - low).bit_length()}" if is_wide else None
     model = import_source(proto, datatype).transform(LowerToDataflow())
     return integer_graph_results(model, {"levels": levels})["result"] / 3
 
@@ -175,7 +176,7 @@ def with_batch(draw, frames, size):
 def check(seed):
     """Returns what was compared. The operators take turns."""
     draw = Draw(seed, sorted(MAKERS)[seed % len(MAKERS)])
-    if np.dtype(draw.dtype).kind != "f":
+    if draw.dtype in CODES:
         draw.levels, draw.unit = (np.iinfo(draw.dtype).min, np.iinfo(draw.dtype).max), 1
     levels = draw.rng.integers(*draw.levels, (FRAMES, *draw.shape), endpoint=True).astype(
         draw.dtype
@@ -189,7 +190,9 @@ def check(seed):
         constants = {t.name: numpy_helper.to_array(t) for t in draw.constants}
         small = {name: value.tolist() for name, value in constants.items() if value.size < 9}
         text = " ".join(map(helper.printable_node, draw.nodes))
-        error.add_note(f"seed {seed}, {owner}, opset {draw.opset}, x{draw.shape}: {text} {small}")
+        error.add_note(
+            f"seed {seed} {owner}: opset {draw.opset}, {frames.dtype}{draw.shape}, {text} {small}"
+        )
         raise
 
 
@@ -200,7 +203,7 @@ def _compare(draw, proto, levels, frames, owner, expected):
         except InputError:
             return ["no owner gives a result: refused"]
         return ["no owner gives a result: built"]
-    done = [f"judged {owner}"]
+    done = [f"judged {owner.replace('_', ' ')}"]
     as_stored = np.stack([execute_onnx(ModelWrapper(proto), {"x": x})["y"] for x in frames])
     assert as_stored.dtype == expected.dtype
     assert_agrees(draw, as_stored, expected, "as stored")
@@ -217,7 +220,7 @@ def _compare(draw, proto, levels, frames, owner, expected):
             raise
         done.append("fabric refuses, as the manual says")
     bounded = draw.op_type != "Trunc" or len(draw.nodes[0].input) == 6
-    if frames.dtype.kind == "f" and draw.op_type not in NEVER_ON_THE_HOST and bounded:
+    if draw.dtype not in CODES and draw.op_type not in NEVER_ON_THE_HOST and bounded:
         try:
             assert_agrees(
                 draw, in_the_driver(draw, frames).reshape(expected.shape), expected, "host"

@@ -117,7 +117,7 @@ class _Expansion:
     def _pad_to_whole_windows(self, x: str) -> None:
         """Unlike AveragePool, QLinearAveragePool also counts the taps beyond its padding."""
         walk, image = self._rewriter.walk, self._rewriter.shape(x)[2:]
-        stated = self._stated | {"count_include_pad": 0}
+        stated: dict[str, Any] = self._stated | {"count_include_pad": 0}
         pool = helper.make_node("AveragePool", [x], ["y"], self._node.name, **stated)
         counts = np.array(walk.infer(pool, walk.opset)["y"].shape[2:])
         windows = Windows.of_conv(stated, image, stated["kernel_shape"])
