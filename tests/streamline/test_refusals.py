@@ -92,3 +92,15 @@ def test_each_column_of_indices_is_held_to_its_own_table():
     np.testing.assert_array_equal(compiled([[2, 7]]), [small[2] + large[7]])
     with pytest.raises(InputError, match="from -3 to 2, but holds 3"):
         compiled.host.to_streams(compiled.feed([[3, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "body", "message"),
+    [
+        ("1,4000,8", "t = Transpose<perm = [0,2,1]>(x)\n y = MatMul(x, t)", "128,000,000 products"),
+        ("1,1,6000,6000", "y = MaxPool<kernel_shape = [3,3]>(x)", "elements of windows"),
+    ],
+)
+def test_a_node_with_too_long_a_stream_inside_is_refused(shape, body, message):
+    with pytest.raises(InputError, match=f"node .* {message} a frame, above the limit"):
+        Compiled(model_of(f"float[{shape}] x", body), "INT4")

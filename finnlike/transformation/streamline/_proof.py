@@ -13,7 +13,10 @@ from finnlike.core._allowances import OF_LIMIT, OF_SIZE, OF_STEP
 from finnlike.transformation.streamline._deviation import steps_in, worst_deviation
 from finnlike.transformation.streamline._expression import (
     Expression,
+    Function,
     Reals,
+    as_ramp,
+    clip,
     constants_of,
     in_order,
     rebuilt,
@@ -25,6 +28,8 @@ from finnlike.transformation.streamline._values import Live, View
 
 # From this size of its scores on, float32's own rounding shows in a Softmax.
 _LARGE_SCORES = 32.0
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_ARCSINH = Function(np.arcsinh, steepest=0.0)
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,16 @@ class Proof:
         The size is taken from `like`, if that is the same tensor in another form.
         The `scores` of a Softmax count by their differences, however large they are.
         """
-        if error := _deviation(value.view, value.expression, value.view.errors + more):
-            size = self.probes.size((like or value).view, (like or value).expression)
-            size = min(size, max(1.0, size / _LARGE_SCORES)) if scores else size
-            self._require(error, OF_SIZE * size)
+        view, function, like = value.view, value.expression, like or value
+        if not (error := _deviation(view, function, view.errors + more)):
+            return
+        size = self.probes.size(like.view, like.expression)
+        size = min(size, max(1.0, size / _LARGE_SCORES)) if scores else size
+        if size and error > OF_SIZE * size and not (scores or as_ramp(function)):
+            # Where an Exp, say, is far beyond its usual size, it bears a share of its own value.
+            shares = _ARCSINH(clip(function, -_LARGEST_FLOAT, _LARGEST_FLOAT) / size)
+            error = min(error, _deviation(view, shares, view.errors + more) * size)
+        self._require(error, OF_SIZE * size)
 
     def require_decided(
         self, view: View, function: Expression, *decided: Expression, slack: float = 0.0
