@@ -102,10 +102,12 @@ def test_a_mask_that_passed_an_eight_bit_quantizer_adds_nothing_where_it_is_one(
         number = DequantizeLinear(q, step)
         t = Sub(unit, number)
         u = Mul(t, fill)
-        m = Add(x, u)
+        s = MatMul(x, w)
+        m = Add(s, u)
         y = ReduceMax<axes = [1]>(m)
     """
-    model = model_of("float[1,4] x, float[1,4] keep", body, step=1 / 255, unit=1.0, fill=LEAST)
+    constants = {"step": 1 / 255, "unit": 1.0, "fill": LEAST, "w": levels(-7, 7, 4, 4) / 8}
+    model = model_of("float[1,4] x, float[1,4] keep", body, **constants)
     x, keep = levels(-128, 127, 12, 4), levels(0, 1, 12, 4, seed=1)
     np.testing.assert_array_equal(compiled(model)(x, keep), onnxruntime_outputs(model, x, keep))
 

@@ -29,7 +29,9 @@ def deep(layers, ending="y = Identity(last)", activation="Relu", per_channel=Fal
         body += f"m{n} = MatMul(a{n}, w{n})\n p{n} = Mul(m{n}, s{n})\n"
         body += f"{f'z{n}' if n < layers else 'last'} = Add(p{n}, b{n})\n"
         body += f"a{n + 1} = {activation}(z{n})\n" * (n < layers)
-    return model_of(f"float[1,{WIDTH}] x", body + ending, step=0.05, zero=np.int8(0), **constants)
+    return model_of(
+        f"float[1,{WIDTH}] x", body + ending, opset=17, step=0.05, zero=np.int8(0), **constants
+    )
 
 
 @pytest.mark.parametrize("gain", [1e-9, 1.0, 1e6])
@@ -85,9 +87,8 @@ def test_small_data_in_a_wide_type_keeps_its_digits():
         b=noise(4),
     )
     x = levels(-200, 200, 8, 4)
-    np.testing.assert_allclose(
-        Compiled(model, "INT24")(x), onnxruntime_outputs(model, x), atol=1e-3
-    )
+    wanted = onnxruntime_outputs(model, x)
+    np.testing.assert_allclose(Compiled(model, "INT24")(x), wanted, atol=2**-16 * wanted.max())
 
 
 def test_a_model_that_float32_computes_exactly_is_met_exactly_beyond_28_bits():

@@ -12,6 +12,7 @@ from finnlike.custom_ops._reduce import Reduce
 from finnlike.transformation.streamline._arithmetic import levelled, shortened
 from finnlike.transformation.streamline._expression import Reals
 from finnlike.transformation.streamline._fabric import Fabric, require_fit
+from finnlike.transformation.streamline._precision import MOST_BITS
 from finnlike.transformation.streamline._values import Affine, Fixed, Shape, Stream, View
 
 # Bits by which the parts of one stream may differ in width.
@@ -64,7 +65,7 @@ def concatenated(fabric: Fabric, parts: Sequence[Affine], axis: int) -> Affine:
         return parts[0]
     shapes = [part.view.shape for part in parts]
     if any(part.view.stream is not parts[0].view.stream for part in parts):
-        parts = _equally_wide(fabric, [shortened(fabric, part) for part in parts])
+        parts = _equally_wide(fabric, [shortened(fabric, part, MOST_BITS) for part in parts])
 
     def along(arrays: Sequence[Reals]) -> Reals:
         common = np.broadcast_shapes(*(_resized(each.shape, axis, 1) for each in arrays))
