@@ -111,7 +111,7 @@ def test_a_batch_norm_that_is_exact_in_float32_is_exact_at_halves():
 
 def test_a_term_that_float32_rounds_away_is_a_tie():
     body = "g = Mul(x, tiny)\n a = Add(g, half)\n" + quant("a", "y")
-    compiled = Compiled(model_of("float[1,2] x", body, tiny=2.0**-29, half=0.5), "INT4")
+    compiled = Compiled(model_of("float[1,2] x", body, tiny=2.0**-29, half=0.5), "INT9")
     assert compiled([[7, -8]]).tolist() == [[1, 0]]
     assert compiled.ties == 1
 
@@ -119,7 +119,7 @@ def test_a_term_that_float32_rounds_away_is_a_tie():
 def test_a_tie_does_not_spoil_a_stream_that_others_read():
     body = "a = Mul(x, s)\n" + quant("a", "q", "s", 8, mode="FLOOR") + "y = MatMul(x, w)"
     model = model_of("float[1,4] x", body, "q y", s=0.0213, w=W)
-    compiled, x = Compiled(model, "INT8"), np.arange(-128, 128).reshape(-1, 4)
+    compiled, x = Compiled(model, "INT9"), np.arange(-128, 128).reshape(-1, 4)
     np.testing.assert_array_equal(compiled(x)[1], x @ W)
     assert compiled.ties > 0
 

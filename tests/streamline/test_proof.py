@@ -110,6 +110,23 @@ def test_a_function_without_useful_bounds_is_refused_inside_and_right_at_the_end
     np.testing.assert_allclose(Compiled(model, "INT4")(x), wanted, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "steep", ["a = Pow(s, eight)", "b = Abs(s)\n c = Add(b, tiny)\n a = Reciprocal(c)"]
+)
+def test_faint_values_are_not_lost_beside_the_peak_of_a_steep_function(steep):
+    constants = {"scale": 0.21, "eight": 8.0, "tiny": 1e-12, "w": levels(-7, 7, 16, 4)}
+    model = model_of("float[1,16] x", f"s = Mul(x, scale)\n{steep}\n y = MatMul(a, w)", **constants)
+    with pytest.raises(InputError, match="finnlike quantize"):
+        Compiled(model, "INT8")
+
+
+def test_the_host_takes_all_of_a_last_activation_or_none():
+    body = "m = MatMul(x, w)\n s = Sigmoid(m)\n y = Reciprocal(s)"
+    model, x = model_of("float[1,4] x", body, w=-4 * np.eye(4, dtype="f")), levels(0, 3, 12, 4)
+    np.testing.assert_allclose(Compiled(model, "UINT4")(x), 1 + np.exp(4.0 * x), rtol=2e-2)
+    assert {"Sigmoid", "Reciprocal"} <= Compiled(model, "UINT4").host_ops
+
+
 def test_a_small_value_in_an_output_keeps_its_digits_beside_a_large_one():
     body = "m = Mul(x, gain)\n s = Add(m, b)\n a = Relu(s)\n y = Concat<axis = 1>(a, x)"
     model = model_of("float[1,4] x", body, gain=36123.7, b=np.abs(noise(4)) + np.float32(1))
@@ -123,10 +140,11 @@ def test_a_small_value_in_an_output_keeps_its_digits_beside_a_large_one():
         "a = Floor(d)",
         "a = Ceil(d)",
         "m = Mul(d, five)\n a = Round(m)",
-        "m = Div(d, scale)\n t = Transpose<perm = [0,2,1]>(m)\n u = Floor(t)\n a = Reshape(u, shape)",
+        "m = Div(d, scale)\n t = Transpose<perm = [0,2,1]>(m)\n a = Floor(t)",
         "m = Sub(d, border)\n a = Sign(m)",
         "i = Cast<to = 6>(d)\n a = Cast<to = 1>(i)",
         "a = ThresholdedRelu<alpha = 3.0>(d)",
+        "q = QuantizeLinear(d, coarser, zero)\n a = DequantizeLinear(q, coarser, zero)",
         *(
             f"c = {op}(d, border)\n a = Cast<to = 1>(c)"
             for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
@@ -136,15 +154,16 @@ def test_a_small_value_in_an_output_keeps_its_digits_beside_a_large_one():
 @pytest.mark.parametrize("scale", [0.1, 0.3, 1 / 3])
 def test_a_step_after_a_quantizer_follows_float32_on_every_code(step, scale):
     body = f"d = Mul(x, scale)\n {step}\n y = MatMul(a, eye)"
-    constants = {"eye": np.eye(16, dtype="f"), "shape": [1, 16, 16], "five": 5.0, "border": 3.0}
+    constants = {"eye": np.eye(16, dtype="f"), "five": 5.0, "border": 3.0}
+    constants |= {"coarser": 0.6, "zero": np.int8(3)}
     model = model_of("float[1,16,16] x", body, scale=scale, **constants)
     x = np.arange(-128, 128, dtype="f").reshape(1, 16, 16)
     wanted = onnxruntime_outputs(model, x)
     np.testing.assert_allclose(Compiled(model, "INT8")(x), wanted, rtol=2e-7)
 
 
-SMOOTH = """Abs Atan Celu Cos Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Mish Reciprocal Selu
-Sigmoid Sin Softplus Softsign Sqrt Swish Tanh"""
+SMOOTH = """Abs Atan Celu Cos Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Mish Reciprocal
+Selu Sigmoid Sin Softplus Softsign Sqrt Swish Tanh"""
 
 
 @pytest.mark.parametrize("name", [*SMOOTH.split(), "Pow", "Div", "Mul"])

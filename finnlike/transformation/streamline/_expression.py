@@ -112,6 +112,15 @@ def rebuilt(
     return new[root]
 
 
+def without_noise(root: Expression) -> Expression:
+    new: dict[Expression, Expression] = {}
+    for part in in_order(root):
+        if isinstance(part, Call):
+            arguments = tuple(new.get(each, each) for each in part.arguments)
+            new[part] = arguments[0] if part.function.is_noise else Call(part.function, arguments)
+    return new.get(root, root)
+
+
 def bounds(root: Expression, low: Reals, high: Reals) -> Interval:
     """Encloses the values over [low, high]. With the same object for both ends, it is exact."""
     known: dict[Expression, Interval] = {}

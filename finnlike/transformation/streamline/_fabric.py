@@ -1,7 +1,7 @@
 """The hardware as it grows: operators, and the streams between them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from finnlike.custom_ops._reorder import Reorder
 from finnlike.custom_ops._requantize import Requantize
 from finnlike.transformation._rewiring import LayerNames
 from finnlike.transformation.streamline._error_flow import inherited_errors
-from finnlike.transformation.streamline._expression import Reals
+from finnlike.transformation.streamline._expression import Expression, Reals
 from finnlike.transformation.streamline._patterns import read_patterns
 from finnlike.transformation.streamline._precision import LEAST_BITS, REMEDY, Precision, Widths
 from finnlike.transformation.streamline._values import (
@@ -33,10 +33,20 @@ def require_fit(magnitude: float) -> None:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """The real numbers that a stream's integers stand in for. Constants go by channel."""
+
+    input: str
+    function: Expression
+    channels: int
+
+
 class Fabric:
     def __init__(self, taken_names: Iterable[str], precision: Precision) -> None:
         self.layers: list[Layer] = []
         self.streams: dict[str, Stream] = {}
+        self.roundings: dict[str, Rounding] = {}  # by the stream of their results
         self.origin = ""  # the source node that is being translated
         self._names = LayerNames(taken_names)
         self._precision = precision

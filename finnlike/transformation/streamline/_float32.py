@@ -9,7 +9,17 @@ from functools import cache
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.transformation.streamline._expression import Constant, Expression, Function
+from finnlike.transformation.streamline._expression import (
+    ADD,
+    DIVIDE,
+    MULTIPLY,
+    Call,
+    Constant,
+    Expression,
+    Function,
+    X,
+    in_order,
+)
 from finnlike.transformation.streamline._movement import MOVES, moves_of, pads_a_constant
 from finnlike.transformation.streamline._pointwise import POINTWISE, pointwise
 from finnlike.transformation.streamline._source import Source
@@ -25,6 +35,28 @@ def stored_in(source: Source, name: str, value: Expression) -> Expression:
     """The value in the element type of this tensor."""
     dtype = source.type(name).dtype
     return _rounding_to(dtype)(value) if dtype in (np.float16, np.float32) else value
+
+
+def in_float32(function: Expression, x: Expression) -> Expression:
+    """The function of `x`, with each sum, product and quotient on the way rounded."""
+    new: dict[Expression, Expression] = {X: x}
+    for part in in_order(function):
+        if isinstance(part, Call) and any(argument in new for argument in part.arguments):
+            call = Call(part.function, tuple(new.get(each, each) for each in part.arguments))
+            rounds = part.function in (ADD, DIVIDE, MULTIPLY)
+            new[part] = _rounding_to(np.dtype(np.float32))(call) if rounds else call
+    return new[function]
+
+
+def is_elementwise_of_codes(source: Source, name: str) -> bool:
+    """Whether only elementwise nodes and moves lie between it and one quantizer or input."""
+    while name in source.producers and name not in source.checkpoints:
+        node = source.producers[name]
+        computed = {each for each in node.input if each and not source.executor.is_constant(each)}
+        if len(computed) != 1 or node.op_type not in POINTWISE | MOVES:
+            return False
+        (name,) = computed
+    return True
 
 
 def stored_constant(source: Source, name: str) -> Constant:

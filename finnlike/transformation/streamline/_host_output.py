@@ -6,11 +6,13 @@ from onnx import TensorProto
 from finnlike.core._hardware_node import element_type
 from finnlike.core._partition import HostPort
 from finnlike.core._tensor_types import TensorType
-from finnlike.transformation.streamline._curves import settled, table_size, values_of
+from finnlike.transformation.streamline._curves import table_size, values_of
 from finnlike.transformation.streamline._expression import as_ramp
+from finnlike.transformation.streamline._float32 import is_elementwise_of_codes
 from finnlike.transformation.streamline._host_graph import HostGraph
 from finnlike.transformation.streamline._host_input import nodes_towards, streamed_shape
 from finnlike.transformation.streamline._input_codes import along_stream
+from finnlike.transformation.streamline._mask_operands import mask_in
 from finnlike.transformation.streamline._movement import RESHAPES
 from finnlike.transformation.streamline._patterns import read_patterns
 from finnlike.transformation.streamline._pointwise import POINTWISE
@@ -28,46 +30,61 @@ class OutputSide:
         self._source, self._host = source, host
         self.ports: list[tuple[Stream, str, HostPort]] = []
 
-    def provide(self, name: str, output: str, *, proven: bool = False) -> None:
-        """Makes a source tensor available on the host, for the sake of this model output.
+    def provide(self, name: str, output: str) -> None:
+        """Makes a source tensor available on the host, for the sake of this model output."""
+        source = self._source
+        if not name or name in self._host:
+            return
+        value = source.value(name)
+        source.fabric.origin = source.producers[name].name if name in source.producers else ""
+        if isinstance(value, Curve) and not self._stays_on_host(name, value):
+            value = source.affine(name)
+        if isinstance(value, Affine | Curve | Masked):
+            scores = any(node.op_type == "Softmax" for node in source.readers[name])
+            shown = value.shown if isinstance(value, Masked) else value
+            source.proof.require_close(shown, scores=scores)
+        if isinstance(value, Affine | Curve | Masked | Fixed):
+            self._replay(name, output)
+        else:
+            node = source.producers[name]
+            for each in node.input:
+                self.provide(each, output)
+            self._host.copy(node)
 
-        It is `proven` if its error has been counted in a tensor that the host makes of it.
+    def _replay(self, name: str, output: str, *, from_codes: bool = False) -> None:
+        """The host repeats the model's nodes from the last integers on, and adds no error.
+
+        `from_codes`, it repeats scalings too: a mask's huge factor would show their roundings.
         """
         source, host = self._source, self._host
         if not name or name in host:
             return
         value = source.value(name)
-        source.fabric.origin = source.producers[name].name if name in source.producers else ""
-        if isinstance(value, Curve) and not self._stays_on_host(name, value):
-            value, proven = settled(source.fabric, value, is_shown=True), False
-        if isinstance(value, Affine | Curve | Masked) and not proven:
-            scores = any(node.op_type == "Softmax" for node in source.readers[name])
-            source.proof.require_close(
-                value.shown if isinstance(value, Masked) else value, scores=scores
-            )
+        from_codes = from_codes or mask_in(source, name) is not None
+        from_codes = (
+            from_codes and name not in source.checkpoints and is_elementwise_of_codes(source, name)
+        )
         if isinstance(value, Fixed):
             host.constant(source.executor.constants[name], name, name)
-        elif isinstance(value, Affine):
+        elif isinstance(value, Affine) and not from_codes:
             self._open(name, output, value)
         else:
             node = source.producers[name]
             for each in node.input:
-                self.provide(each, output, proven=isinstance(value, Curve | Masked))
+                self._replay(each, output, from_codes=from_codes and not isinstance(value, Masked))
             host.copy(node)
 
     def _stays_on_host(self, name: str, curve: Curve) -> bool:
         source = self._source
         if table_size(curve) <= _LARGEST_FINAL_TABLE and not as_ramp(curve.expression):
             # The host has infinities, and keeps the small values of an Exp beside its large ones.
-            largest, size = (
-                np.abs(values_of(curve)).max(),
-                source.proof.probes.size(curve.view, curve.expression),
-            )
-            return not largest <= _WIDEST_SPREAD * size
+            size = source.proof.probes.size(curve.view, curve.expression)
+            return not np.abs(values_of(curve)).max() <= _WIDEST_SPREAD * size
         return source.producers[name].op_type in {*POINTWISE, *RESHAPES, "Transpose"}
 
     def _open(self, name: str, output: str, value: Affine) -> None:
         source, host, view = self._source, self._host, value.view
+        source.fabric.origin = source.producers[name].name if name in source.producers else ""
         layout = _as_transposition(view)
         if layout is None:
             view = source.fabric.in_order(view)

@@ -7,13 +7,17 @@ import numpy as np
 
 from finnlike.core._allowances import LEAST_MASK, OF_SIZE
 from finnlike.core._integers import IntArray, container
+from finnlike.core.datatype import DataType
 from finnlike.transformation.streamline._expression import Expression, Reals, as_ramp, evaluate
-from finnlike.transformation.streamline._fabric import Fabric
+from finnlike.transformation.streamline._fabric import Fabric, Rounding
 from finnlike.transformation.streamline._precision import NOISE
 from finnlike.transformation.streamline._values import Affine, Stream, View
 
-# The spread of the codes in each frame, as a share of their range: from faint to strong.
-_SPREADS = 2.0 ** np.array([-6, -5, -4, -4, -3, -2, 0])
+# The spread of the codes in faint, usual and strong frames, as a share of their range.
+_SPREADS = np.array([2.0**-8, 2.0**-4, 2.0**-2])
+_FRAMES = 2  # in each group
+# Values this many times the middling one, as of 1 / (x + 1e-9), say nothing about the others.
+_OUTLYING = 2.0**12
 # A type with more codes is usually chosen for headroom, and says little about the data.
 _MOST_CODES = 1 << 12
 # Codes wider than this are sums that a quantizer lets through, and seldom near their range.
@@ -33,19 +37,22 @@ class Probes:
             self._zeros[stream.name] = float(np.median(zeros))
 
     def size(self, view: View, function: Expression) -> float:
-        """The largest value of a middling frame. Masks and infinities do not count."""
+        """The largest value in usual frames, or less if fainter or stronger ones call for that."""
         self._fabric.streams.setdefault(view.stream.name, view.stream)
-        frames = self._stream(view.stream.name)
-        integers = (np.where(view.index < 0, view.pad, frame[view.index]) for frame in frames)
+        groups = np.split(self._stream(view.stream.name), len(_SPREADS))
         ramp, sizes = as_ramp(function), []
-        for x in integers:
-            y = evaluate(function, x)
+        for frames, spread in zip(groups, _SPREADS, strict=True):
+            x = [np.where(view.index < 0, view.pad, frame[view.index]) for frame in frames]
             # That a Relu happens to be off in every element says nothing about its size.
-            sizes.append(_largest(y) or (_largest(ramp.slope * x + ramp.offset) if ramp else 0.0))
-        found = sorted(filter(None, sizes))
+            size = _largest([evaluate(function, each) for each in x])
+            size = size or (
+                _largest([ramp.slope * each + ramp.offset for each in x]) if ramp else 0
+            )
+            # A faint input is coarse in itself, so it bears a larger share.
+            sizes.append(size * max(_SPREADS[1] / spread, 1))
         # Values that cancel a bias are no more precise in the model than that bias is.
         bias = float(np.abs(ramp.offset).min()) if ramp and ramp.is_linear else 0.0
-        return max(found[(len(found) - 1) // 2] if found else 0.0, bias * NOISE / OF_SIZE)
+        return max(float(min(filter(None, sizes), default=0)), bias * NOISE / OF_SIZE)
 
     def _stream(self, wanted: str) -> IntArray:
         writers = {layer.outputs[0]: layer for layer in self._fabric.layers}
@@ -60,6 +67,8 @@ class Probes:
             else:
                 op = writers[name].op
                 (y,) = op.reference(*(values[each] for each in writers[name].inputs))
+                if rounding := self._fabric.roundings.get(name):
+                    y = _never_lost(y, rounding, values[rounding.input], op.outputs[0].datatype)
                 values[name] = y.astype(container(op.outputs[0].datatype))
             pending.pop()
         # The streams on the way may be large, and are seldom asked for again.
@@ -69,7 +78,9 @@ class Probes:
     def _codes(self, stream: Stream) -> IntArray:
         reach = stream.range.per(stream.elements)
         zero = np.clip(self._zeros.get(stream.name, 0.0), reach.low, reach.high)
-        spreads = np.minimum(reach.high - reach.low, _MOST_CODES) * _SPREADS[:, None]
+        spreads = (
+            np.minimum(reach.high - reach.low, _MOST_CODES) * _SPREADS.repeat(_FRAMES)[:, None]
+        )
         # Each stream has a seed of its own, or the difference of two would be zero.
         rng = np.random.default_rng(list(stream.name.encode()))
         codes = zero + np.maximum(spreads, 1) * rng.standard_normal(spreads.shape, np.float32)
@@ -77,7 +88,15 @@ class Probes:
         return whole.astype(container(stream.datatype))
 
 
-def _largest(values: Reals) -> float:
-    sizes = np.abs(values[np.isfinite(values)])
-    ordinary = sizes[sizes < LEAST_MASK]
-    return float((ordinary if ordinary.any() else sizes).max(initial=0))
+def _never_lost(y: IntArray, rounding: Rounding, x: IntArray, datatype: DataType) -> IntArray:
+    """A value that was rounded to zero becomes one unit, and so is told from a true zero."""
+    reals = evaluate(rounding.function, x.reshape(len(x), -1, rounding.channels)).reshape(y.shape)
+    return np.where(y == 0, np.sign(reals).clip(datatype.min(), datatype.max()).astype(np.int64), y)
+
+
+def _largest(frames: list[Reals]) -> float:
+    """Masks, infinities and outliers do not count."""
+    sizes = np.abs(np.stack(frames))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    sizes = sizes[sizes < LEAST_MASK] if (sizes < LEAST_MASK).any() else sizes
+    return float(sizes[sizes <= _OUTLYING * np.median(sizes)].max()) if sizes.size else 0.0

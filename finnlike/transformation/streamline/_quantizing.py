@@ -3,23 +3,37 @@
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.transformation.streamline._curves import settled
+from finnlike.transformation.streamline._curves import settled, table_size, values_of
 from finnlike.transformation.streamline._expression import (
     Call,
     as_ramp,
     is_piecewise_polynomial,
     rebuilt,
 )
+from finnlike.transformation.streamline._float32 import (
+    as_stored,
+    in_float32,
+    is_elementwise_of_codes,
+)
 from finnlike.transformation.streamline._quantizers import Quantizer
 from finnlike.transformation.streamline._source import Source
 from finnlike.transformation.streamline._tails import MOST_LISTED_LEVELS, to_integers
-from finnlike.transformation.streamline._values import Affine, Curve, Live, broadcast
+from finnlike.transformation.streamline._values import Affine, Curve, Live, Masked, broadcast
+
+# Up to here a table costs little, should the model's own roundings call for one.
+_FEW_CODES = 1 << 8
+_SMALL_TABLE = 1 << 12
 
 
-def quantized(source: Source, value: Live, quantizer: Quantizer) -> Affine:
+def quantized(source: Source, value: Live, quantizer: Quantizer, name: str = "") -> Affine:
+    """`name` is that of the tensor with this value, if there is one."""
     if isinstance(value, Curve) and _cheaper_in_parts(value, quantizer):
-        value = settled(source.fabric, value)
+        value, name = settled(source.fabric, value), ""
     code = rebuilt(quantizer.code, x=value.expression)
+    if name and _has_fixed_ties(source, name, Curve(value.view, code)):
+        stored = in_float32(quantizer.code, as_stored(source, name).expression)
+        tables = [values_of(Curve(value.view, each)) for each in (code, stored)]
+        code = code if (tables[0] == tables[1]).all() else stored
     shapes = (np.shape(each) for each in (quantizer.scale, quantizer.bias))
     view = broadcast(value, np.broadcast_shapes(value.view.shape, *shapes)).view
     levels = to_integers(source.fabric, Curve(view, code), quantizer.writable)
@@ -27,6 +41,16 @@ def quantized(source: Source, value: Live, quantizer: Quantizer) -> Affine:
     whole = levels.value
     scale, bias = quantizer.scale * whole.scale, quantizer.scale * whole.bias + quantizer.bias
     return Affine.of(whole.view, scale, bias)
+
+
+def _has_fixed_ties(source: Source, name: str, code: Curve) -> bool:
+    """With no sum since the last quantizer, all float executors settle a tie in the same way."""
+    reach = code.view.range
+    if reach.most - reach.least >= _FEW_CODES or table_size(code) > _SMALL_TABLE:
+        return False
+    plain = source.type(name).dtype == np.float32 and not isinstance(source.value(name), Masked)
+    plain = plain and is_piecewise_polynomial(source.live(name).expression)
+    return plain and is_elementwise_of_codes(source, name)
 
 
 def _cheaper_in_parts(curve: Curve, quantizer: Quantizer) -> bool:
@@ -40,5 +64,5 @@ def _cheaper_in_parts(curve: Curve, quantizer: Quantizer) -> bool:
 
 def translate_quantizer(source: Source, node: NodeProto) -> None:
     quantization = source.quantization_at(node)
-    value = source.live(node.input[0])
-    source.record(quantization, quantized(source, value, quantization.quantizer))
+    name = node.input[0]
+    source.record(quantization, quantized(source, source.live(name), quantization.quantizer, name))

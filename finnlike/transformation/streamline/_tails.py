@@ -27,8 +27,9 @@ from finnlike.transformation.streamline._expression import (
     in_order,
     rebuilt,
     rounder,
+    without_noise,
 )
-from finnlike.transformation.streamline._fabric import Fabric, multiply_add, require_fit
+from finnlike.transformation.streamline._fabric import Fabric, Rounding, multiply_add, require_fit
 from finnlike.transformation.streamline._fixed_ramp import FixedRamp, fixed_ramp
 from finnlike.transformation.streamline._grids import Integers
 from finnlike.transformation.streamline._precision import FLOAT64_BITS, REMEDY, Widths
@@ -89,7 +90,9 @@ def to_nearest_integers(fabric: Fabric, curve: Curve, *, whole: bool) -> Affine:
     errors = errors + slack + (0.0 if whole else 0.5)
     if len(chain) == 1 and not errors.any() and (line := _as_line(chain[0], domain)):
         return Affine.of(view, *line)
+    rounding = Rounding(view.stream.name, function, domain.low.size)
     view = _through(fabric, view.as_exact(), chain)
+    fabric.roundings[view.stream.name] = rounding
     return Affine.of(replace(view, stream=view.stream.with_more_errors(errors)))
 
 
@@ -114,9 +117,12 @@ def _chain(
     """The operators, and their slack."""
     channels = domain.low.size
     if not (rounded := _rounded_ramp(function, channels)):
-        if isinstance(function, Call) and function.function is ADD:
-            # A whole number added after rounding leaves the slope, and only that is used.
-            rounded = _rounded_ramp(function.arguments[0], channels)
+        # Neither float32's roundings nor a whole number added at the end change the slope, and
+        # only that is used.
+        line = without_noise(function)
+        if isinstance(line, Call) and line.function is ADD:
+            line = line.arguments[0]
+        rounded = _rounded_ramp(line, channels)
         return _cheapest(stream, find_steps(function, domain), rounded), EXACT
     ends = evaluate(function, np.stack([domain.low, domain.high]))
     require_fit(float(np.abs(ends).max()) * 4)

@@ -15,6 +15,7 @@ from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 from finnlike.transformation.streamline import (
     _attention,
+    _concatenation,
     _elementwise,
     _linear,
     _movement,
@@ -64,7 +65,7 @@ TRANSLATORS: dict[str, Callable[[Source, NodeProto], None]] = {
     **dict.fromkeys(_SUMS, _reductions.translate_sum),
     **dict.fromkeys(NORMALIZATIONS, translate_normalization),
     "AveragePool": _reductions.translate_average_pool,
-    "Concat": _movement.translate_concat,
+    "Concat": _concatenation.translate_concat,
     "Conv": _linear.translate_conv,
     "ConvTranspose": _linear.translate_conv_transpose,
     "Im2Col": _movement.translate_im2col,
