@@ -14,7 +14,7 @@ from finnlike.quantization._data import Tensors
 from finnlike.quantization._distribution import Reals
 from finnlike.quantization._flow import Flow
 from finnlike.quantization._masks import Masks
-from finnlike.quantization._operators import selects
+from finnlike.quantization._operators import RANKING, selects
 
 # An output is useless beyond this relative error, with one frame in twenty left out as an outlier,
 _USELESS, _ONE_OUTLIER_IN = 0.5, 20
@@ -112,4 +112,4 @@ def _is_choice(flow: Flow, name: str) -> bool:
         return flow.kind(name) == "b"
     if selects(node) or node.op_type == "Cast":
         return _is_choice(flow, node.input[0])
-    return node.op_type in ("ArgMax", "ArgMin", "TopK")
+    return node.op_type in RANKING

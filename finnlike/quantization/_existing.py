@@ -17,7 +17,6 @@ from finnlike.quantization._operators import (
 from finnlike.transformation._weight_axes import WEIGHTED
 
 _LAYERS = (*WEIGHTED, "XnorPopcountMatMul")
-_TO_WHOLE = ("Ceil", "Floor", "Round")
 # These take the sums of a layer as well as they take a quantizer's levels.
 _TAKING_SUMS = SUMS | AVERAGES | {"LayerNormalization", "RMSNormalization", "Softmax"}
 
@@ -37,14 +36,21 @@ class Existing:
         self._sums: set[str] = set()  # Of layers that have nothing but quantized operands.
         for node in flow.nodes:
             self._visit(node)
+        # The host takes these all the way to the model's own first quantizers.
+        self.preprocessing: set[str] = set()
+        for name in reversed(flow.producers):
+            if name in self.on_host and name not in flow.outputs:
+                after = [node for node in flow.readers[name] if node.op_type not in ROUNDING]
+                if all(self.preprocessing.issuperset(node.output) for node in after):
+                    self.preprocessing.add(name)
         self._rounded_next = self._ending_in_quantizers(or_outputs=False)
         self._before_no_layer = self._ending_in_quantizers(or_outputs=True)
 
-    def spares(self, name: str, root: str, reader: NodeProto, *, masks: bool) -> bool:
-        """Whether a reader does without a new quantizer on a tensor, a function of `root`."""
-        if name in self.narrow:
+    def spares(self, name: str, reader: NodeProto, *, masks: bool) -> bool:
+        """Whether a reader, which perhaps `masks` the tensor, needs no new quantizer on it."""
+        result, kind, root = reader.output[0], reader.op_type, self._flow.root(name)
+        if name in self.narrow or result in self.preprocessing:
             return True
-        result, kind = reader.output[0], reader.op_type
         if kind in EXTREMES or kind == "Concat":
             # The compiler moves the quantizer that follows ahead of these.
             if result in self._rounded_next and (root in self._sums or root in self.narrow):
@@ -60,8 +66,9 @@ class Existing:
             self.narrow.update(node.output)
             self._unshifted.update(node.output)
         elif kind in _LAYERS:
-            weighted = len(operands) > 1 or weights_are_quantized(flow.model, node)
-            if weighted and self.narrow.issuperset(operands):
+            if self.narrow.issuperset(operands) and (
+                len(operands) > 1 or weights_are_quantized(flow.model, node)
+            ):
                 self._sums.update(node.output)
         elif self.on_host.issuperset(operands):
             self.on_host.update(node.output)
@@ -74,13 +81,10 @@ class Existing:
 
     def _is_narrow(self, node: NodeProto, operands: list[str]) -> bool:
         flow, kind, first = self._flow, node.op_type, node.input[0]
-        if kind == "Sign" or flow.kind(node.output[0]) == "b":
+        if flow.kind(node.output[0]) == "b":
             return True
         if kind == "Concat":  # Its other parts get quantizers of their own.
             return not self.narrow.isdisjoint(operands)
-        before = flow.producers[first].op_type if first in flow.producers else ""
-        if (kind == "Clip" and before in _TO_WHOLE) or (before == "Clip" and kind in _TO_WHOLE):
-            return True
         if kind == "Relu" or (kind == "Clip" and flow.kind(first) != "f"):
             return first in self._unshifted
         if selects(node) or kind in AVERAGES:

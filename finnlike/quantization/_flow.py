@@ -9,6 +9,7 @@ from finnlike.core._graph import consumer_map
 from finnlike.core._numpy_kernels import Array
 from finnlike.core._tensor_types import declared_type
 from finnlike.core.modelwrapper import ModelWrapper
+from finnlike.quantization._operators import ELEMENTWISE
 
 
 class Flow:
@@ -21,6 +22,15 @@ class Flow:
         self.nodes = [node for node in model.graph.node if self.operands(node)]
         self.producers = {name: node for node in self.nodes for name in node.output if name}
         self.readers = consumer_map(model.graph)
+        self._roots: dict[str, str] = {}
+        for node in self.nodes:
+            roots = set(map(self.root, self.operands(node)))
+            if node.op_type in ELEMENTWISE and len(roots) == 1:
+                self._roots[node.output[0]] = roots.pop()
+
+    def root(self, name: str) -> str:
+        """The earliest tensor of which this one is an elementwise function."""
+        return self._roots.get(name, name)
 
     def operands(self, node: NodeProto) -> list[str]:
         return [name for name in node.input if name and not self._executor.is_constant(name)]

@@ -44,7 +44,7 @@ def make_masks_exact(model: ModelWrapper, frames: Spool, binary: Collection[str]
 
     flow = Flow(model)
     masks = Masks(flow, binary)
-    needed, masking = _switches_from_host(flow, masks), masks.masked | masks.switches
+    needed, masking = _switches_from_host(flow, masks), masks.switched | masks.switches
     for name in needed:
         if name in flow.inputs:
             model.set_tensor_datatype(name, DataType["BINARY"])
@@ -57,13 +57,12 @@ def make_masks_exact(model: ModelWrapper, frames: Spool, binary: Collection[str]
 
 def _switches_from_host(flow: Flow, masks: Masks) -> list[str]:
     """Where switches begin that no quantizer or type brings to the hardware yet."""
-    on_host = Existing(flow, partly=True).on_host
+    existing = Existing(flow, partly=True)
     pending = {
         name
-        for node in flow.nodes
-        if node.output[0] in masks.masked
-        for name in flow.operands(node)
-        if name in masks.switches and name in on_host
+        for result in masks.switched - existing.preprocessing
+        for name in flow.operands(flow.producers[result])
+        if name in masks.switches and name in existing.on_host
     }
     for node in reversed(flow.nodes):
         # A comparison stays on the host, since it may read anything, such as token numbers.

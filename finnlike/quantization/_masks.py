@@ -29,7 +29,7 @@ GAP = 16
 # A smaller mask cannot be told from the ordinary values by its size.
 _LEAST_DISTINCT = 1e3
 
-_CONSUMING = DECIDING | EXTREMES | {"Exp", "Sigmoid"}
+_CONSUMING = DECIDING | EXTREMES | ROUNDING | {"Exp", "Sigmoid"}
 _KEEPING = LINEAR | SUMS | {"Cast", "Clip", "Identity", "LeakyRelu", "Max", "Min", "PRelu", "Where"}
 
 
@@ -48,9 +48,16 @@ class Masks:
         self.masked: set[str] = set()
         for node in flow.nodes:
             self._visit(node)
+        # Where a switch meets ordinary values. A Where needs its switch even to fill in zeros.
+        self.switched = {
+            node.output[0]
+            for node in flow.nodes
+            if node.output[0] in self.masked
+            or (node.op_type == "Where" and flow.root(node.output[0]) == node.output[0])
+        } - self._flags
         self.switches: set[str] = set()
         for node in reversed(flow.nodes):
-            if node.output[0] in self.masked or node.output[0] in self.switches:
+            if node.output[0] in self.switched or node.output[0] in self.switches:
                 self.switches.update(self._flags.intersection(node.input))
 
     def may_be_in(self, name: str) -> bool:

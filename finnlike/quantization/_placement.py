@@ -17,13 +17,15 @@ from finnlike.quantization._masks import Masks
 from finnlike.quantization._normalizations import spelt_out_normalizations
 from finnlike.quantization._operators import (
     DECIDING,
-    ELEMENTWISE,
     EXTREMES,
     LINEAR,
+    RANKING,
     ROUNDING,
     selects,
 )
 from finnlike.transformation._weight_axes import WEIGHTED
+
+_STRAIGHT = LINEAR | {"Abs", "Cast", "Clip", "DequantizeLinear", "LeakyRelu", "PRelu", "Relu"}
 
 
 @dataclass(eq=False)
@@ -96,13 +98,14 @@ def _needs(
     """The tensors that must be integers, each with a node that makes it so."""
     before_layers = flow.ahead_of(lambda node: node.op_type in WEIGHTED, lambda node: True)
     normalizations = spelt_out_normalizations(flow)
-    root: dict[str, str] = {}  # What a tensor is an elementwise function of.
-    bent: set[str] = set()  # Where that function is not linear.
+    before_ranks = flow.ahead_of(lambda node: node.op_type in RANKING, lambda node: True)
+    bent: set[str] = set()  # Not a linear function of its root,
+    curved: set[str] = set()  # nor one of straight pieces.
     needs = []
     for node in flow.nodes:
         operands, result, kind = flow.operands(node), node.output[0], node.op_type
-        roots = {root.get(name, name) for name in operands}
         is_bent, is_masking = not bent.isdisjoint(operands), result in masks.masked
+        is_curved = not curved.isdisjoint(operands)
         ordinary = [name for name in operands if name not in masks.masked]
         wanted: list[str] = []
         if kind in ROUNDING:
@@ -113,23 +116,26 @@ def _needs(
             wanted = [name for name in ordinary if name not in masks.switches]
             if len(wanted) == 1 and not (is_bent or result in before_layers):
                 wanted = [name for name in wanted if name in existing.on_host]
-        elif kind in ELEMENTWISE and len(roots) == 1:
-            root[result] = roots.pop()
+        elif flow.root(result) != result:
             if is_bent or kind not in LINEAR or len(operands) > 1:
                 bent.add(result)
+            if is_curved or kind not in _STRAIGHT or len(operands) > 1:
+                curved.add(result)
         elif kind == "Gather" and node.input[0] not in operands:
             wanted = [result]  # The compiler applies this quantizer to the table.
+        elif kind in DECIDING and result in before_layers:
+            wanted = ordinary
         elif kind in DECIDING:
-            wanted = ordinary if result in before_layers else []
+            # A table of the curve needs few inputs. Rounding its results would make more ties.
+            wanted = [flow.root(name) for name in ordinary if is_curved and name in before_ranks]
         elif kind in EXTREMES:
             wanted = ordinary if is_bent else []
         elif kind == "Concat" or not (node.name in moves or result in existing.narrow):
             wanted = operands
         elif is_bent:
             bent.update(node.output)
-        for name in wanted:
-            if result not in masks.switches and not existing.spares(
-                name, root.get(name, name), node, masks=is_masking
-            ):
-                needs.append((name, node.name))
+            curved.update(node.output if is_curved else ())
+        if result not in masks.switches:
+            missing = (x for x in wanted if not existing.spares(x, node, masks=is_masking))
+            needs += [(name, node.name) for name in missing]
     return needs

@@ -53,6 +53,7 @@ BLOCKS = {
     "Exp": "{o}m = Div({a}, four) {o}e = Exp({o}m) {o} = Sub({o}e, one)",
     "Log": "{o}p = Abs({a}) {o}s = Add({o}p, half) {o} = Log({o}s)",
     "Reciprocal": "{o}p = Mul({a}, {a}) {o}s = Add({o}p, one) {o} = Reciprocal({o}s)",
+    "Sign": "{o}s = Sign({a}) {o} = Mul({o}s, half)",
     "Softmax": "{o}s = Softmax({a}) {o} = Mul({o}s, four)",
     "LayerNorm": "{o}n = LayerNormalization({a}, gains) {o} = LayerNormalization({o}n, gains, b)",
     "spelt-out LayerNorm": """{o}m = ReduceMean<axes=[-1]>({a}) {o}c = Sub({a}, {o}m)
@@ -151,6 +152,16 @@ def test_only_the_missing_quantizers_are_added(body, added):
     )
 
 
+@pytest.mark.parametrize("last", ["r = Sigmoid(a)", "r = Mul(a, a)", "e = Exp(a) r = Softmax(e)"])
+def test_a_curve_before_an_arg_max_gets_few_enough_inputs_for_a_table(last):
+    model = network(f"{QDQ_INPUT} a = MatMul(h0, f0) {last} y = ArgMax<axis=1>(r)")
+    result = quantize(model, FRAMES, weight_bits=12, act_bits=10)
+    assert quantized_tensors(result) == {"a"}
+    assert (
+        built_answers(result, FRAMES).ravel() == float_answers(model, FRAMES).ravel()
+    ).mean() > 0.95
+
+
 def test_a_quantizer_of_the_model_does_not_read_a_new_one():
     model = network(f"{QDQ_INPUT} a = MatMul(h0, g0) c = MatMul(x, g1) y = Add(a, c)")
     result = quantize(model, FRAMES, act_bits=5)
@@ -162,6 +173,8 @@ def test_a_quantizer_of_the_model_does_not_read_a_new_one():
     "body",
     [
         f"{QDQ_INPUT} w = DequantizeLinear(i0, ws) a = Gemm(h0, w, b) y = Softmax(a)",
+        """m = ReduceMean<axes=[-1]>(x) c = Sub(x, m) h = q.BipolarQuant(c, half)
+        y = MatMul(h, g0)""",
         f"""{QDQ_INPUT} a = MatMul(h0, g0) s = Add(a, h0) r = Relu(s)
         k = q.Quant<signed=0, narrow=0>(r, half, zero, four) y = MatMul(k, g1)""",
     ],

@@ -1,5 +1,7 @@
 """A mask's constant is a flag, which sets no range."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from finnlike.core.onnx_exec import execute_onnx
 from finnlike.errors import InputError
 from finnlike.quantization import quantize
 from tests.core.graphs import model_of, noise, onnxruntime_session
-from tests.quantization.models import relative_error
+from tests.quantization.models import built_answers, relative_error
 
 LEAST = float(np.finfo(np.float32).min)
 FRAMES = noise(48, 6, 8, seed=20) / 2
@@ -91,11 +93,16 @@ def error_of(result, model, feed):
     return relative_error(execute_onnx(result, feed)["y"], expected(model, feed))
 
 
-@pytest.mark.parametrize(("form", "size"), [*CASES, ("constant Add", -100.0)])
-def test_masks_cost_no_accuracy(form, size):
-    for consumer in CONSUMERS:
-        model, feed = attention(form, size, consumer)
-        assert error_of(quantize(model, feed), model, feed) < 0.03
+@pytest.mark.parametrize(
+    ("form", "size", "consumer"),
+    [
+        *((*case, consumer) for case, consumer in zip(CASES, cycle(CONSUMERS))),
+        ("constant Add", -100.0, "Softmax"),
+    ],
+)
+def test_masked_models_build_and_lose_no_accuracy(form, size, consumer):
+    model, feed = attention(form, size, consumer)
+    assert relative_error(built_answers(quantize(model, feed), feed), expected(model, feed)) < 0.03
 
 
 @pytest.mark.parametrize("form", ["float factor", "integer factor", "filled and added"])
@@ -147,6 +154,16 @@ def test_an_output_may_be_masked(size):
     got = execute_onnx(quantize(model, FRAMES), {"x": FRAMES})["y"]
     assert (got[..., 4:] == np.float32(size)).all()
     assert relative_error(got[..., :4], FRAMES @ noise(8, 6)[:, :4]) < 0.02
+
+
+@pytest.mark.parametrize("fill", [0.0, -1e4])
+def test_an_integer_mask_fills_in_a_partly_quantized_model(fill):
+    body = """a = MatMul(x, w) e = Equal(mask, nought) m = Where(e, c, a)
+        i = QuantizeLinear(m, step, zero) d = DequantizeLinear(i, step, zero) y = MatMul(d, v)"""
+    constants = {"w": noise(8, 6), "v": noise(6, 3), "step": 0.04, "zero": np.int8(0)}
+    model = model_of("float[1,6,8] x, int64[1,1,6] mask", body, nought=0, c=fill, **constants)
+    feed = {"x": FRAMES, "mask": KEPT * 7}
+    assert relative_error(built_answers(quantize(model, feed), feed), expected(model, feed)) < 0.03
 
 
 def test_a_large_offset_is_no_mask():
