@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from finnlike.backend._cache import cached as cached
 from finnlike.errors import ToolError
 
 _HOW_TO_GET = {
