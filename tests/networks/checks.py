@@ -62,7 +62,7 @@ class Compiled:
 
     def check_refusal(self, error):
         assert self.net.extravagant, f"needless refusal: {error}"
-        assert "bits" in str(error) or "finnlike quantize" in str(error), error
+        require_remedy(self.net, error)
 
     def outputs(self, host):
         streams = _reference(host.design, host.to_streams(self.feed))

@@ -12,6 +12,11 @@ def test_python_stays_within_the_reference_and_passes_verification(seed):
     Compiled(random_network(seed)).check_python()
 
 
+@pytest.mark.parametrize("seed", [13528, 30535, 30950])
+def test_networks_that_fixed_point_once_got_wrong(seed):
+    Compiled(random_network(seed)).check_python()
+
+
 @pytest.fixture(scope="module")
 def networks():
     return [Compiled(random_network(seed)) for seed in range(100, 125)]

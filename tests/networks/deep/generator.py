@@ -59,6 +59,7 @@ def _ending(net, x):
 def _masked_ending(net, x):
     x, open_ended = masks.masked(net, layers.weighted(net, x, net.between(3, 8)))
     if open_ended and net.chance(0.5):
+        net.depth += layers.CURVE_DEPTH * net.ends_in_curve
         x = layers.weighted(net, net.inside(x), net.between(2, 6))
     elif net.may_be_nan or x.ends:
         return x

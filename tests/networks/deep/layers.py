@@ -16,6 +16,9 @@ from tests.networks.deep.network import (
 from tests.networks.layers import Windows
 from tests.networks.tails import by_channel
 
+# What a smooth function adds to a network's depth. Its table over a wide sum may be too large.
+CURVE_DEPTH = 3
+
 
 def quantize(net, x, bits=None, scale=None):
     bits, signed = bits or net.pick([4, 8, 8]), bool(x.ordinary.min(initial=0) < 0)
@@ -146,13 +149,13 @@ def gate(net, x):
     elif net.chance(0.7):
         y = weighted(net, x)
     y = activation(net, y, net.pick(["Sigmoid", "Sigmoid", "Tanh"]))
-    net.depth += 1
+    net.depth += CURVE_DEPTH
     return net.rounded(net.node("Mul", x.name, y.name), x.values * y.values)
 
 
 def exponential(net, x):
     x = weighted(net, x) if net.chance(0.7) else x
-    net.depth += 3
+    net.depth += CURVE_DEPTH
     return activation(net, scaled(net, x, net.rng.uniform(1, 6) / (x.size or 1)), "Exp")
 
 
@@ -162,7 +165,7 @@ def logarithm(net, x):
     if net.chance(0.5):
         y = net.rounded(net.node("Mul", x.name, x.name), x.values**2)
     y = shifted(net, y, y.typical * net.pick([1, 1e-2, 1e-5]))
-    net.depth += 3
+    net.depth += CURVE_DEPTH
     values = np.log(y.values)
     return net.rounded(net.node("Log", y.name), values, np.abs(values) + 1)
 

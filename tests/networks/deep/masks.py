@@ -125,9 +125,8 @@ def masked(net, x):
         return layers.quantize(net, x), True
     if kind == "activation":
         op = net.pick(["Sigmoid", "Tanh", *(["Relu", "Exp"] if sign < 0 else [])])
-        y = layers.activation(net, x, op)
-        net.depth += 3 * (op == "Exp")
-        return y, True
+        net.ends_in_curve = op != "Relu"
+        return layers.activation(net, x, op), True
     if kind == "extreme":
         return layers.extreme(net, x, "ReduceMax" if most else "ReduceMin"), False
     if kind == "arg":

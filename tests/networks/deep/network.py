@@ -78,7 +78,8 @@ class DeepNetwork(Network):
         self.dyadic, self.opset = False, self.pick([17, 19, 21])
         self.form = self.pick(["qcdq", "qcdq", "qonnx"])
         self._errors = np.random.default_rng([seed, 2])
-        self.depth = 0  # layers that round, or widen the range, in the longest unquantized run
+        self.depth = 0  # layers that round, or widen the range, without a quantizer after them
+        self.ends_in_curve = False
         self.may_be_nan = False  # for some input, which need not be among the frames
         self.tied = np.zeros(FRAMES, bool)  # frames that a tie inside the network leaves open
 

@@ -1,12 +1,21 @@
 """A seeded slice of what `benchmarks/random_networks.py --family deep` runs at length."""
 
+from contextlib import suppress
+
 import numpy as np
 import onnxruntime as ort
 import pytest
 
-from tests.networks.deep.checks import sharpness, wrong_numbers
+from tests.networks.checks import TooWide
+from tests.networks.deep.checks import DeepCompiled, sharpness, wrong_numbers
 from tests.networks.deep.generator import deep_network
 from tests.networks.deep.network import FRAMES
+
+
+@pytest.mark.parametrize("seed", range(75))
+def test_right_or_refused_and_completed_by_quantize(seed):
+    with suppress(TooWide):  # Raised only after the refusal and its remedy have been checked.
+        DeepCompiled(deep_network(seed)).check_python()
 
 
 @pytest.fixture(scope="module")
