@@ -44,12 +44,11 @@ def with_integer_for(fabric: Fabric, value: Affine, real: float) -> Affine:
     # One shift for all is the padding's alone. Any other moves each element, and must be finer.
     alone = shift.size == 1 and bool(value.scale.all())
     size = np.abs(value.bias / scale) + np.abs(shift) * dead
-    if alone and _clearing_factor(shift, np.abs(shift), reach, fabric.widths) == 1:
+    if alone and not beyond_noise(np.rint(shift), shift).any():
         pad = -round(shift.item())
         if view.has_padding and view.pad != pad:
             view = fabric.in_order(view)
-        stream = view.stream.with_more_errors(beyond_noise(np.rint(shift), shift))
-        return replace(value, view=replace(view, stream=stream, pad=pad))
+        return replace(value, view=replace(view, pad=pad))
     factor = _clearing_factor(shift, size, reach, fabric.widths)
     if (np.abs(shift) + reach).max() * factor > 2.0**fabric.widths.term:
         sizes = np.abs(value.scale) * reach + np.abs(offset)

@@ -94,8 +94,8 @@ class Fabric:
             pad = view.pad if index.min() < 0 else 0
             stream = self.add(Reorder.of(nest, stream.datatype, stream.elements, pad), stream)
         # Approximations are sized by bounds and errors, so each element keeps its own.
-        if nests and (errors := view.stream.errors).size > 1:
-            stream = replace(stream, errors=one_period(errors[index.ravel() % errors.size]))
+        if nests and view.stream.errors.any():
+            stream = replace(stream, errors=one_period(view.stream.errors_at(index).ravel()))
         if not nests or reach.low.size == 1:
             return stream
         channel = np.where(index < 0, -1, index % reach.low.size).ravel()

@@ -8,6 +8,7 @@ import numpy as np
 from finnlike.core._allowances import LEAST_MASK, OF_SIZE
 from finnlike.core._integers import IntArray, container
 from finnlike.core.datatype import DataType
+from finnlike.custom_ops._lookup import Lookup
 from finnlike.transformation.streamline._expression import Expression, Reals, as_ramp, evaluate
 from finnlike.transformation.streamline._fabric import Fabric, Rounding
 from finnlike.transformation.streamline._precision import NOISE
@@ -65,8 +66,10 @@ class Probes:
                 pending.append(missing[0])
                 continue
             else:
-                op = writers[name].op
-                (y,) = op.reference(*(values[each] for each in writers[name].inputs))
+                op, inputs = writers[name].op, [values[each] for each in writers[name].inputs]
+                if isinstance(op, Lookup):  # A port of indices has more codes than there are rows.
+                    inputs = [inputs[0].astype(np.int64) % op.table.shape[1]]
+                (y,) = op.reference(*inputs)
                 if rounding := self._fabric.roundings.get(name):
                     y = _never_lost(y, rounding, values[rounding.input], op.outputs[0].datatype)
                 values[name] = y.astype(container(op.outputs[0].datatype))

@@ -53,14 +53,10 @@ class Quantization:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """Where integers of the fabric stand for a source tensor. `rounding` nodes decided on them.
-
-    It is `approximate` from a Softmax or a normalization on, up to the next quantizer.
-    """
+    """Where integers of the fabric stand for a source tensor. `rounding` nodes decided on them."""
 
     value: Affine
     rounding: tuple[NodeProto, ...] = ()
-    approximate: bool = False
 
 
 class Source:

@@ -46,6 +46,9 @@ class Stream:
         common = math.gcd(channels, self.errors.size)
         return np.tile(self.errors.reshape(-1, common).max(axis=0), channels // common)
 
+    def errors_at(self, index: Positions) -> Reals:
+        return np.where(index < 0, 0.0, self.errors[index % self.errors.size])
+
     def with_more_errors(self, more: ArrayLike) -> "Stream":
         more = np.ravel(more)
         if not more.any():
@@ -103,10 +106,10 @@ class View:
 
     @cached_property
     def errors(self) -> Reals:
-        """Of each element, in a shape that broadcasts."""
+        """Of each element, in a shape that broadcasts. Padding has none."""
         errors = self.stream.errors
-        each = errors[self.index % errors.size] if np.ptp(errors) else errors[0]
-        return compact(each, self.index.ndim)
+        alike = not np.ptp(errors) and not (errors.any() and self.has_padding)
+        return compact(errors[0] if alike else self.stream.errors_at(self.index), self.index.ndim)
 
     def as_exact(self) -> "View":
         """The same integers, for a reader that answers for their errors."""
