@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from finnlike.backend._hls import _cppsim_build
-from tests.networks.checks import Compiled, Folded, SideBySide, TooWide, WrongNumbers
+from tests.networks.checks import Compiled, Folded, Refused, SideBySide, WrongNumbers
 from tests.networks.deep.checks import DeepCompiled
 from tests.networks.deep.generator import deep_network
 from tests.networks.generator import random_network
@@ -37,7 +37,7 @@ class Campaign:
             self.counts["spoilt designs caught"] += compiled.check_sabotage()
             if self.simulators:
                 self.waiting.append(compiled.folded())
-        except TooWide:
+        except Refused:
             self.counts["refused"] += 1
         except WrongNumbers as error:
             self.report(f"seed {seed}: {error}", "wrong")

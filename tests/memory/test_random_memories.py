@@ -8,7 +8,7 @@ from finnlike.core._integers import divisors
 from finnlike.core._partition import read_partition, write_design
 from finnlike.custom_ops._hosted import foldings_of, is_writable
 from finnlike.custom_ops._matrix_vector import MatrixVector
-from tests.networks.checks import BOARD, Compiled, SideBySide, TooWide
+from tests.networks.checks import BOARD, Compiled, Refused, SideBySide
 from tests.networks.generator import random_network
 
 
@@ -36,7 +36,7 @@ def test_networks_are_exact_when_all_is_writable():
     for seed in range(10, 35):
         try:
             compiled = Compiled(random_network(seed), ["all"])
-        except TooWide:
+        except Refused:
             continue
         compiled.check_python()
         writable += sum(is_writable(layer.op) for layer in compiled.host.design.layers)

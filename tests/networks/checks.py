@@ -30,7 +30,7 @@ _TIMED_FRAMES = 24
 _SLOWEST = 600
 
 
-class TooWide(Exception):
+class Refused(Exception):
     """The compiler refused a network, and had the right to."""
 
 
@@ -50,7 +50,7 @@ class Compiled:
             self.compile(net.model(), writable)
         except InputError as error:
             self.check_refusal(error)
-            raise TooWide from error
+            raise Refused from error
 
     def compile(self, model, writable=()):
         self.source = import_source(model, self.net.datatypes)

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
-from tests.networks.checks import TooWide
+from tests.networks.checks import Refused
 from tests.networks.deep.checks import DeepCompiled, sharpness, wrong_numbers
 from tests.networks.deep.generator import deep_network
 from tests.networks.deep.network import FRAMES
@@ -14,7 +14,7 @@ from tests.networks.deep.network import FRAMES
 
 @pytest.mark.parametrize("seed", range(75))
 def test_right_or_refused_and_completed_by_quantize(seed):
-    with suppress(TooWide):  # Raised only after the refusal and its remedy have been checked.
+    with suppress(Refused):  # Raised only after the refusal and its remedy have been checked.
         DeepCompiled(deep_network(seed)).check_python()
 
 
