@@ -8,10 +8,11 @@ from onnx import NodeProto
 
 from finnlike.core._bfloat16 import BFLOAT16, run_in_float32
 from finnlike.core._domains import domain_of
-from finnlike.core._integer_kernels import INTEGER_KERNELS, convolve
+from finnlike.core._float64_kernels import FLOAT64_KERNELS
+from finnlike.core._integer_kernels import INTEGER_KERNELS
 from finnlike.core._known_attributes import check_attributes
 from finnlike.core._nodes import attributes, describe
-from finnlike.core._numpy_kernels import NUMPY_KERNELS, Array, Attributes, NumpyKernel
+from finnlike.core._numpy_kernels import NUMPY_KERNELS, Array, NumpyKernel
 from finnlike.core._padding import pads_implicitly, with_explicit_pads
 from finnlike.core._pool_kernels import POOL_KERNELS
 from finnlike.core._precision import default_precision
@@ -26,15 +27,11 @@ KERNEL_ERRORS = (ValueError, TypeError, LookupError, OverflowError)
 """How a kernel rejects its attributes or inputs."""
 
 
-def _float64_conv(attributes: Attributes, x: Array, *parameters: Array) -> Array | None:
-    return convolve(attributes, x, *parameters) if x.dtype == np.float64 else None
-
-
 _IN_NUMPY: dict[tuple[str, str], NumpyKernel] = {
     **{("", op_type): kernel for op_type, kernel in NUMPY_KERNELS.items()},
     **INTEGER_KERNELS,
     **POOL_KERNELS,
-    ("", "Conv"): _float64_conv,
+    **FLOAT64_KERNELS,
 }
 
 
@@ -55,6 +52,7 @@ def standard_kernel(node: NodeProto, opset: int) -> Kernel:
     in_numpy = None if any(node.output[1:]) else _IN_NUMPY.get((domain, node.op_type))
     stated = attributes(node) if in_numpy else {}
     takes_bfloat16 = bool(domain) or node.op_type in ("DequantizeLinear", "QuantizeLinear")
+    picks_nearest = _picks_nearest(node)
     on_runtime: Kernel | None = None
 
     def run(inputs: Sequence[Array | None]) -> list[Array]:
@@ -72,9 +70,22 @@ def standard_kernel(node: NodeProto, opset: int) -> Kernel:
             defined_in = 0 if domain else schema_of(node, opset).since_version
             # Frames need the broadcasting that Max, Min, Mean and Sum have from opset 8 on.
             on_runtime = RuntimeKernel(node, min(8 if opset == 7 else opset, max(defined_in, 13)))
+        x, *parameters = inputs or [None]
+        if picks_nearest and x is not None and x.dtype not in (np.float32, np.int32):
+            # onnxruntime lacks most types, and ONNX's reference picks other elements.
+            (positions,) = on_runtime([np.arange(x.size, dtype="i4").reshape(x.shape), *parameters])
+            return [np.take(x, positions)]
         return on_runtime(inputs)
 
     return run
+
+
+def _picks_nearest(node: NodeProto) -> bool:
+    if node.op_type not in ("Resize", "Upsample"):
+        return False
+    stated = attributes(node)
+    crops = stated.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    return stated.get("mode", "nearest") == "nearest" and not crops
 
 
 def _padded_by_shape(node: NodeProto, opset: int) -> Kernel:

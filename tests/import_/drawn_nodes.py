@@ -18,7 +18,7 @@ class Draw:
     """The node reads `x` and writes `y`. The data in `x` are `unit` times `levels`."""
 
     def __init__(self, seed, op_type):
-        self.rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng([seed, *op_type.encode()])
         self.op_type, self.domain = op_type, MAKERS[op_type][1]
         opsets = range(7, defs.onnx_opset_version() + 1)
         if self.domain:
@@ -123,11 +123,20 @@ def _function(d):
     d.node("x", approximate=d.pick([None, "none", "tanh"]), **factors)
 
 
-@makes("Add Sub Mul Div Max Min Sum Mean Greater GreaterOrEqual Less LessOrEqual PRelu")
+@makes("Add Sub Mul Div Max Min Sum Mean Greater GreaterOrEqual Less LessOrEqual Equal PRelu")
 def _arithmetic(d):
+    if d.op_type == "Equal" and d.opset < 11:  # It took no floats yet.
+        d.dtype, d.unit = np.int32, 1
     other = d.eighths(*d.broadcastable(), low=1) * d.pick([1, -1])
     more = ["x"] * d.pick([0, 1]) if d.op_type in ("Max", "Min", "Sum", "Mean") else []
     d.node(*(["x", other] if d.op_type in ("Div", "PRelu") or d.flag() else [other, "x"]), *more)
+
+
+@makes("And Or Xor Not")
+def _logic(d):
+    d.beside("Greater", "x", 0.0, output="positive")
+    others = [] if d.op_type == "Not" else [np.asarray(d.rng.random(d.broadcastable()) < 0.5)]
+    d.node("positive", *others)
 
 
 @makes("Pow")
@@ -223,7 +232,8 @@ def _gemm(d):
     d.shape, inner = [1, inner], 1 if flips["transA"] else inner
     weights = d.eighths(*((columns, inner) if flips["transB"] else (inner, columns)))
     bias = d.eighths(*d.pick([(), (1,), (columns,), (1, columns)]))
-    factors = {name: d.maybe(d.pick([0.0, -0.5, 2.0])) for name in ("alpha", "beta")}
+    half = -1.0 if d.dtype == np.int32 else -0.5
+    factors = {name: d.maybe(d.pick([0.0, half, 2.0])) for name in ("alpha", "beta")}
     d.node("x", weights, bias if d.opset < 11 else d.maybe(bias), **flips, **factors)
 
 

@@ -1,6 +1,6 @@
 """Holds a drawn node against onnxruntime, qonnx or ONNX's reference, run on the original file.
 
-`python -m tests.import_.owners FIRST COUNT` tries many seeds, and counts what became of them.
+`python -m tests.import_.owners FIRST COUNT [OPERATOR ...]` tries more seeds for each operator.
 """
 
 import re
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -74,8 +75,25 @@ def by_onnxruntime(proto, frames):
     if opset.version > 23:
         schemas = [defs.get_schema(node.op_type, opset.version) for node in proto.graph.node]
         opset.version = max(23, *(schema.since_version for schema in schemas))
-    session = onnxruntime_session(model)
+    try:
+        session = onnxruntime_session(model)
+    except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented:
+        if frames[0].dtype != np.float64:
+            raise
+        narrow = by_onnxruntime(_in_float32(model), np.float32(frames))
+        return [np.float64(y) if y.dtype == np.float32 else y for y in narrow]
     return [session.run(["y"], {"x": x})[0] for x in frames]
+
+
+def _in_float32(model):
+    """onnxruntime lacks many operators in float64, and ONNX's reference has faults in some."""
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.FLOAT
+    del model.graph.value_info[:]
+    for tensor in model.graph.initializer:
+        if tensor.data_type == TensorProto.DOUBLE:
+            values = np.float32(numpy_helper.to_array(tensor))
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    return model.model
 
 
 def by_reference(proto, frames):
@@ -173,9 +191,9 @@ def with_batch(draw, frames, size):
     return "agrees"
 
 
-def check(seed):
-    """Returns what was compared. The operators take turns."""
-    draw = Draw(seed, sorted(MAKERS)[seed % len(MAKERS)])
+def check(op_type, seed):
+    """Returns what was compared."""
+    draw = Draw(seed, op_type)
     if draw.dtype in CODES:
         draw.levels, draw.unit = (np.iinfo(draw.dtype).min, np.iinfo(draw.dtype).max), 1
     levels = draw.rng.integers(*draw.levels, (FRAMES, *draw.shape), endpoint=True).astype(
@@ -235,14 +253,15 @@ if __name__ == "__main__":
     first, count = map(int, sys.argv[1:3])
     outcomes = Counter()
     onnxruntime.set_default_logger_severity(4)
-    for number in range(first, first + count):
-        if sys.argv[3:] and sorted(MAKERS)[number % len(MAKERS)] not in sys.argv[3:]:
-            continue
+    for seed, op_type in product(range(first, first + count), sys.argv[3:] or MAKERS):
         try:
-            outcomes.update(check(number))
+            outcomes.update(check(op_type, seed))
         except Exception as fault:
             outcomes["FAULT"] += 1
             said = " ".join(str(fault).split())[:200]
-            print(*getattr(fault, "__notes__", [number]), f"\n    {type(fault).__name__}: {said}")
+            print(
+                *getattr(fault, "__notes__", [op_type, seed]),
+                f"\n    {type(fault).__name__}: {said}",
+            )
     print(*(f"{number:7} {what}" for what, number in sorted(outcomes.items())), sep="\n")
     sys.exit(outcomes["FAULT"] > 0)

@@ -1,5 +1,7 @@
 """Drawn nodes of every operator, against the executors of those who own its format."""
 
+from itertools import islice
+
 import pytest
 
 from finnlike.transformation._importing._qoperators import _EXPANSIONS
@@ -7,7 +9,7 @@ from finnlike.transformation.streamline._translation import TRANSLATORS
 from tests.import_.drawn_nodes import MAKERS
 from tests.import_.owners import check
 
-DRAWS = 4
+DRAWS = 3
 
 
 def test_every_operator_is_drawn():
@@ -16,6 +18,6 @@ def test_every_operator_is_drawn():
 
 @pytest.mark.parametrize("op_type", sorted(MAKERS))
 def test_executor_fabric_and_driver_agree_with_the_owner(op_type):
-    first = sorted(MAKERS).index(op_type)
-    outcomes = [check(first + draw * len(MAKERS)) for draw in range(DRAWS)]
-    assert any(done[0].startswith("judged") for done in outcomes)
+    outcomes = (check(op_type, seed) for seed in range(10 * DRAWS))
+    judged = (done for done in outcomes if done[0].startswith("judged"))
+    assert len(list(islice(judged, DRAWS))) == DRAWS

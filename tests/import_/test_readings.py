@@ -111,6 +111,21 @@ def test_shapes_are_those_of_execution(opset, body):
     np.testing.assert_array_equal(built, expected, strict=True)
 
 
+@pytest.mark.parametrize(
+    "body",
+    ["y = Resize(x, , scales)", "y = ConvTranspose<group=2, strides=[3], pads=[1,0]>(x, w, b)"],
+)
+def test_float64_means_what_float32_does(body):
+    x, constants = levels(-9, 9, 1, 2, 10), {"w": levels(-3, 3, 2, 2, 2), "b": levels(1, 9, 4)}
+    narrow = model_of("float[1,2,10] x", body, scales=[1, 1, 1.3], **constants)
+    (expected,) = onnxruntime_session(narrow).run(["y"], {"x": x})
+    constants = {name: np.float64(values) for name, values in constants.items()}
+    wide = model_of("double[1,2,10] x", body, scales=[1, 1, 1.3], **constants)
+    np.testing.assert_array_equal(
+        execute_onnx(wide, {"x": x})["y"], np.float64(expected), strict=True
+    )
+
+
 def test_pad_takes_axes_of_32_bits():
     body = "t = Pad(x, pads, , axes) y = Abs(t)"
     source = model_of("float[1,2] x", body, opset=18, pads=[1, 0], axes=np.int32([1]))
@@ -207,6 +222,7 @@ def test_what_is_not_understood_is_refused(body, message):
     ("body", "message"),
     [
         ("y = QuantizeLinear<precision=10>(x, tiny)", "float16, which cannot hold its scale"),
+        ("i = Cast<to=6>(x) t = Flatten(i) y = Gemm<alpha=0.5, transB=1>(t, t)", "a fraction"),
         ("y = Conv<strides=[4]>(x, w)", "cannot make an output"),
         ("y = ConvTranspose<strides=[2], output_shape=[9]>(x, w)", "cannot fill an output"),
     ],

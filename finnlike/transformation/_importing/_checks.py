@@ -98,6 +98,8 @@ def check_parameters(walk: TypeWalk) -> None:
         if node.op_type in ("QuantizeLinear", "DequantizeLinear") and not node.domain:
             _check_quantizer(node, node.input[1:2], walk)
             _check_precision(node, walk)
+        elif node.op_type == "Gemm" and not node.domain:
+            _check_gemm(node, walk)
         elif node.domain and isinstance(op := model.get_customop_wrapper(node), ArrayOp):
             if faults := op.verify_node():
                 raise InputError(faults[0])
@@ -127,6 +129,15 @@ def _check_quantizer(node: NodeProto, scales: list[str], walk: TypeWalk) -> None
                 f"{describe(node)}: {rule}, but {name!r} holds {value[wrong].flat[0]}; "
                 "check the training or calibration, and export the model again"
             )
+
+
+def _check_gemm(node: NodeProto, walk: TypeWalk) -> None:
+    factors = (attributes(node).get(name, 1) for name in ("alpha", "beta"))
+    if walk.type_of(node.output[0]).dtype.kind in "iu" and any(each % 1 for each in factors):
+        raise InputError(
+            f"{describe(node)} scales integers by a fraction, and ONNX does not say how that "
+            "rounds; cast its operands to float"
+        )
 
 
 def _check_precision(node: NodeProto, walk: TypeWalk) -> None:
