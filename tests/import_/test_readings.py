@@ -184,6 +184,17 @@ def test_qlinear_average_pool_counts_taps_beyond_its_padding():
     np.testing.assert_array_equal(*outputs_before_and_after(source))
 
 
+@pytest.mark.parametrize(
+    ("call", "weights"), [("MatMulInteger", (999, 8)), ("ConvInteger", (8, 1, 999))]
+)
+def test_integer_sums_stay_exact_beyond_float32(call, weights):
+    x, w = (np.uint8(levels(200, 255, *shape)) for shape in ((1, 1, 999), weights))
+    source = model_of("uint8[1,1,999] x", f"y = {call}(x, w)", w=w)
+    (expected,) = onnxruntime_session(source).run(["y"], {"x": x})
+    assert (np.float32(expected).astype(np.int32) != expected).any()
+    assert_everywhere(source, x, expected, None)
+
+
 def test_celu_with_a_negative_alpha():
     source = model_of("float[1,9] x", "t = Celu<alpha=-2.0>(x) y = Floor(t)")
     x = np.arange(-4, 5, dtype=np.float32)[None]

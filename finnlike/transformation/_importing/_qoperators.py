@@ -3,6 +3,7 @@
 The float operator keeps the node's name, and the last new node produces the node's output.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -40,11 +41,11 @@ class _Expansion:
 
     def conv_integer(self, x: str, w: str, xz: str = "", wz: str = "") -> None:
         operands = [self._dequantized(x, "", xz), self._dequantized(w, "", wz, axis=0)]
-        self._cast_to_int32(self._float_op("Conv", operands))
+        self._integer_sums("Conv", operands, terms=math.prod(self._rewriter.shape(w)[1:]))
 
     def matmul_integer(self, a: str, b: str, az: str = "", bz: str = "") -> None:
         operands = [self._dequantized(a, "", az, axis=-2), self._dequantized(b, "", bz, axis=-1)]
-        self._cast_to_int32(self._float_op("MatMul", operands))
+        self._integer_sums("MatMul", operands, terms=self._rewriter.shape(a)[-1])
 
     def gemm(
         self,
@@ -146,7 +147,10 @@ class _Expansion:
         parameters, stated = self._parameters(scale, zero, like, axis)
         self._add("QuantizeLinear", [y, *parameters], output=self._node.output[0], **stated)
 
-    def _cast_to_int32(self, y: str) -> None:
+    def _integer_sums(self, op_type: str, operands: list[str], terms: int) -> None:
+        if terms * 255**2 > 2**24:  # Beyond that, float32 would round them.
+            operands = [self._add("Cast", [each], to=TensorProto.DOUBLE) for each in operands]
+        y = self._float_op(op_type, operands)
         self._add("Cast", [y], output=self._node.output[0], to=TensorProto.INT32)
 
     def _parameters(
