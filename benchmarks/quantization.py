@@ -92,22 +92,26 @@ def load_tool(name: str) -> Tool:
 
 
 def work_once(name: str, model: str, calibration: str, result: str) -> None:
-    tool, start = load_tool(name), time.perf_counter()
+    tool, start = load_tool(name), time.process_time()
     tool(Path(model), np.load(calibration), Path(result))
-    print(time.perf_counter() - start)
+    print(time.process_time() - start)
+
+
+def children_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def timed(name: str, python: str, case: Case, result: Path) -> str:
-    """The median seconds from file to file, and of the whole process."""
+    """The median CPU seconds from file to file, and of the whole process."""
     command = [python, __file__, "--worker", name, *map(str, (*case[:2], result))]
     environment = os.environ | {"NNCF_CI": "1"}  # Which turns NNCF's telemetry off.
     inner, whole = [], []
     for _ in range(RUNS):
-        start = time.perf_counter()
+        start = children_seconds()
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{name} failed:\n{done.stderr}")
-        whole.append(time.perf_counter() - start)
+        whole.append(children_seconds() - start)
         inner.append(float(done.stdout.split()[-1]))
     return f"{statistics.median(inner):.2f} s | {statistics.median(whole):.2f} s"
 

@@ -22,9 +22,10 @@ _TAKING_SUMS = SUMS | AVERAGES | {"LayerNormalization", "RMSNormalization", "Sof
 
 
 class Existing:
-    """`narrow` tensors are few integers times a scale, plus a bias. `on_host` ones come before any.
+    """`narrow` tensors are few integers times a scale, plus a bias.
 
-    A wide integer input is taken as quantized only if the model is `partly` so.
+    `on_host` tensors come before any quantizer or layer. An integer input of more than one bit is
+    taken as quantized only if the model is `partly` so.
     """
 
     def __init__(self, flow: Flow, *, partly: bool) -> None:

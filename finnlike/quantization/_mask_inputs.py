@@ -18,11 +18,16 @@ from finnlike.quantization._operators import DECIDING, LINEAR, SUMS, selects
 from finnlike.quantization._spool import Spool
 from finnlike.quantization._writer import import_qonnx
 
+_SCALING = ("Cast", "Div", "Mul")
+
 
 def added_inputs(flow: Flow) -> set[str]:
     """The float inputs that are added where a mask may be."""
     consumed = before_consumers(flow)
-    added = flow.ahead_of(lambda node: node.op_type in SUMS and node.output[0] in consumed, selects)
+    added = flow.ahead_of(
+        lambda node: node.op_type in SUMS and node.output[0] in consumed,
+        lambda node: selects(node) or (node.op_type in _SCALING and len(flow.operands(node)) == 1),
+    )
     return {name for name in flow.inputs if name in added and flow.kind(name) == "f"}
 
 

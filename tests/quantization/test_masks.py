@@ -40,6 +40,7 @@ FORMS = {
     "padding and causal": ("m = Where(mask, scores, c) masked = Where(kept, m, c)", "bool"),
     "Log": ("h = Log(mask) masked = Add(scores, h)", "float"),
     "additive input": ("masked = Add(scores, mask)", "additive"),
+    "additive input, scaled": ("h = Div(mask, two) masked = Add(scores, h)", "additive"),
     "additive input with a bias": ("masked = Add(scores, mask)", "sloped"),
 }
 CONSUMERS = {
