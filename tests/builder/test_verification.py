@@ -15,6 +15,9 @@ from finnlike.backend._hls._cppsim import CppSimulator
 from finnlike.backend._rtl import _project as rtl_project
 from finnlike.backend._rtl._rtlsim import RtlSimulator
 from finnlike.builder import _route, _steps
+from finnlike.builder._host import Host
+from finnlike.builder._verification._random_frames import random_frames
+from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.custom_ops._fifo import Fifo
 from finnlike.errors import VerificationError
 from finnlike.transformation.streamline import _quantizers
@@ -102,6 +105,19 @@ def test_level_that_float32_cannot_hold_is_no_fault(tmp_path):
     options = {"verify": "python", "estimate_only": True, "target_cycles": 8, "quiet": True}
     accelerator = build(model, tmp_path / "out", verify_input=[[1e9, -1e9, 1, 2]], **options)
     assert accelerator.summary["verification"]["python"]["ties"] == 1
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1e-4, 0), (300, 0), (0.5, -150)])
+def test_random_frames_spread_over_the_codes_whatever_the_host_does_first(gain, offset, tmp_path):
+    net = small_models.Net()
+    x = net.node(
+        "Add", net.node("Mul", net.input([1, 64]), net.constant(gain)), net.constant(offset)
+    )
+    model = net.model(net.dense(net.quant(x), 64, 4))
+    build(model, tmp_path / "out", estimate_only=True, target_cycles=64, quiet=True)
+    host = Host(ModelWrapper(str(tmp_path / "out/intermediate_models/design.onnx")))
+    (codes,) = host.to_streams(random_frames(host))
+    assert len(np.unique(codes[0])) > 12
 
 
 def with_shallow_fifos(design):

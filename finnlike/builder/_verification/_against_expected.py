@@ -96,8 +96,9 @@ class ExpectedOutputs:
             trend.require_none()
         if not self._compared:
             raise VerificationError(
-                "python: no frame could be compared with the expected outputs. Each differs, and "
-                "the model's own ties move each so far that this proves nothing; give other frames"
+                "python: no frame could be compared with the expected outputs. Ties or "
+                "onnxruntime's optimisations move each so far that it proves nothing; give other "
+                "frames, or the outputs of a run without optimisations"
             )
         return {"expected_compared": self._compared, "expected_equal": self._equal}
 

@@ -96,8 +96,11 @@ class Allowances:
 
 
 def usual_sizes(source: ModelWrapper, feed: Tensors) -> dict[str, float]:
-    """For each tensor, its size in a middling one of these frames."""
+    """For each tensor, its size in a middling one of the frames in which it is not all zero."""
     run = SourceRun(Executor(source), list(source.graph.node), feed)
     allowances, names = Allowances(run, {}), [x for node in run.walk() for x in node.output if x]
-    largest = ((name, allowances.magnitudes(name)) for name in names)
-    return {name: float(np.median(x.reshape(len(x), -1).max(axis=1))) for name, x in largest}
+    usual = {}
+    for name in names:
+        largest = allowances.magnitudes(name).reshape(len(run.values[name]), -1).max(axis=1)
+        usual[name] = float(np.median(largest[largest > 0])) if largest.any() else 0.0
+    return usual

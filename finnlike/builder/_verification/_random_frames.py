@@ -1,5 +1,8 @@
 """Seeded inputs for verification, when the user has given none."""
 
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 
 from finnlike.builder._frames import Array, Tensors
@@ -15,7 +18,53 @@ def random_frames(host: Host) -> Tensors:
     largest = max(port.elements for port in host.design.streams.values())
     count = int(np.clip(_EFFORT // max(host.design.cycles, largest // 4), 2, _MOST_FRAMES))
     rng = np.random.default_rng(0)
-    return {name: _frames_for(host, name, count, rng) for name in host.inputs}
+    frames = {name: _frames_for(host, name, count, rng) for name in host.inputs}
+    for name in filter(partial(_takes_floats, host), host.inputs):
+        # The host may scale or shift an input first, so far that all of these give one code.
+        if not _is_lively(host, frames, name) and (span := _span_of_codes(host, frames, name)):
+            frames[name][::2] = rng.uniform(*span, frames[name][::2].shape)
+    return frames
+
+
+def _takes_floats(host: Host, name: str) -> bool:
+    datatype, ports = host.datatypes[name], _ports_of(host, name)
+    declared = datatype.is_integer() or datatype.is_fixed_point()
+    indices = any(host.partition.inputs[number].index_range for number in ports)
+    return bool(ports) and host.inputs[name].dtype.kind == "f" and not (declared or indices)
+
+
+def _ports_of(host: Host, name: str) -> list[int]:
+    return [number for number, port in enumerate(host.partition.inputs) if port.name == name]
+
+
+def _codes(host: Host, frames: Tensors, name: str, frame: Array | float) -> Array:
+    """Those of the input's ports for one frame, beside the first frame of the other inputs."""
+    feed = {each: x[:1].copy() for each, x in frames.items()}
+    feed[name][0] = frame
+    with np.errstate(invalid="ignore"):  # The host may take a root, say, of a negative number.
+        streams = host.to_streams(feed)
+    return np.hstack([streams[number][0] for number in _ports_of(host, name)])
+
+
+def _is_lively(host: Host, frames: Tensors, name: str) -> bool:
+    codes = _codes(host, frames, name, frames[name][0])
+    counts = np.sort(np.unique_counts(codes).counts)
+    bits = DataType[host.partition.inputs[_ports_of(host, name)[0]].datatype].bitwidth()
+    varied = len(counts) >= min(codes.size, 2 ** min(bits, 8)) / 4
+    return varied and bool(counts[-min(bits, 2) :].sum() <= 0.75 * codes.size)
+
+
+def _span_of_codes(host: Host, frames: Tensors, name: str) -> tuple[float, float] | None:
+    """The values of an input between which its codes change: coarsely first, then finely."""
+    sizes = 4.0 ** np.arange(-12, 8 if frames[name].dtype == np.float16 else 14)
+    points = np.hstack([-sizes[::-1], sizes])
+    for _ in range(3):
+        pairs = pairwise(_codes(host, frames, name, point) for point in points)
+        changes = np.flatnonzero([(a != b).any() for a, b in pairs])
+        if not changes.size:
+            return None
+        points = np.linspace(points[changes[0]], points[changes[-1] + 1], 17)
+    return float(points[0]), float(points[-1])
 
 
 def _frames_for(host: Host, name: str, count: int, rng: np.random.Generator) -> Array:
@@ -32,7 +81,8 @@ def _frames_for(host: Host, name: str, count: int, rng: np.random.Generator) -> 
         # Small values keep a wide input's first layer out of saturation.
         small = np.clip(step * np.rint(rng.normal(0, (high - low) / step / 64, shape)), low, high)
         if datatype != "BIPOLAR":
-            values[2::3] = small[2::3]
+            faint = np.s_[1 if datatype.bitwidth() > 8 else 2 :: 3]
+            values[faint] = small[faint]
         values[3::8] = rng.choice([low, high], shape)[3::8]
         return values.astype(tensor.dtype)
     reach = max((_reach(port.datatype, port.scale, port.bias) for port in ports), default=1.0)

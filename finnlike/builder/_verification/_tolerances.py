@@ -77,10 +77,14 @@ class Tolerances:
 
     def around(self, name: str) -> Array:
         """For a tensor's values, ties aside."""
-        allowances, y = self._allowances, self._values[name]
-        if y.dtype.kind != "f" or self._noise.is_exact(name):
-            return np.asarray(_FLOAT64_NOISE * allowances.size(name) * (y.dtype.kind == "f"))
-        return np.asarray(self._noise.bounds.get(name, 0) + rounding(y) + allowances.of_size(name))
+        y = self._values[name]
+        if y.dtype.kind != "f":
+            return _NONE
+        least = _FLOAT64_NOISE * self._size_of_terms(name)
+        if self._noise.is_exact(name):
+            return np.asarray(least)
+        allowed = max(least, self._allowances.of_size(name))
+        return np.asarray(self._noise.bounds.get(name, 0) + rounding(y) + allowed)
 
     def is_promised(self, name: str) -> bool:
         """Whether a design must keep to that, though the tensor is no output."""
@@ -93,6 +97,13 @@ class Tolerances:
         # An exact zero, as a Relu gives, stays exact: rounding up would make any doubt a level.
         window = np.where(doubt > 0, doubt + self._allowances.at_step(node, position), 0)
         return np.asarray(window + self.jumps.get(node.input[position], 0))
+
+    def _size_of_terms(self, name: str) -> float:
+        """The tensor's size, or if it is all zeros, that of the last tensor before it with any."""
+        while not (size := self._allowances.size(name)) and name in self._run.producers:
+            inputs = self._run.computed_inputs(self._run.producers[name])
+            name = max(inputs, key=self._allowances.size)
+        return size
 
     def _trace(self, node: NodeProto) -> None:
         run, kind, name = self._run, node.op_type, node.output[0]
