@@ -11,6 +11,7 @@ from finnlike.builder._settings import Target
 from finnlike.core._boards import Board
 from finnlike.core._design import Design
 from finnlike.core._hardware_op import HardwareOp
+from finnlike.custom_ops._clamp import Clamp
 from finnlike.custom_ops._depthwise import Depthwise
 from finnlike.custom_ops._fifo import Fifo
 from finnlike.custom_ops._lookup import Lookup
@@ -54,7 +55,7 @@ def write_estimate_reports(
 
 
 def _cycles(op: HardwareOp) -> int:
-    return 0 if isinstance(op, Fifo | WidthConverter) else op.cycles
+    return 0 if isinstance(op, Clamp | Fifo | WidthConverter) else op.cycles
 
 
 def _total(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:

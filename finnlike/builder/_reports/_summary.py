@@ -85,13 +85,18 @@ def _stream(name: str, design: Design) -> dict[str, Any]:
 
 
 def _port(host: HostPort, stream: str, design: Design) -> dict[str, Any]:
-    scale, bias = (values if len(values) > 1 else values[0] for values in (host.scale, host.bias))
-    return {
+    entry = {
         "name": host.name,
         "datatype": host.datatype,
         "shape": host.shape,
         "stream": stream,
         "lanes": design.streams[stream].lanes,
-        "scale": scale,
-        "bias": bias,
     }
+    keys = ["scale", "bias", "tensor", "host_nodes", "order"]
+    if host.direction == "input":
+        keys += ["quantizer", "rounding", "low", "high", "digits", "thresholds", "first"]
+    entry |= {key: getattr(host, key) for key in keys}
+    for key in ("scale", "bias", "low", "high"):
+        if isinstance(values := entry.get(key), list) and len(values) == 1:
+            entry[key] = values[0]
+    return entry
