@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from finnlike.analysis._latency import latency
 from finnlike.builder._host import Host
 from finnlike.core._load import load_model
 from finnlike.custom_ops._clamp import Clamp
-from finnlike.errors import InputError
+from finnlike.errors import InputError, VerificationError
 from finnlike.transformation._rewiring import remove
 from tests.builder.oracle import answers
 from tests.networks.checks import Folded, SideBySide
@@ -74,6 +75,13 @@ def test_cpp_agrees(together, tmp_path):
 
 def test_rtl_agrees_under_stalls_and_keeps_its_predicted_timing(together, tmp_path):
     assert together.rtl_faults(tmp_path) == []
+
+
+def test_verification_notices_a_clamp_that_lets_a_code_through(tmp_path, monkeypatch):
+    kernel = Clamp.kernel
+    monkeypatch.setattr(Clamp, "kernel", lambda op: kernel(replace(op, low=op.low - 1)))
+    with pytest.raises(VerificationError, match="Clamp_0"):
+        build(forms.model_of(forms.quant())[0], tmp_path / "out", target_cycles=48, verify="cppsim")
 
 
 def clamps(design):

@@ -7,7 +7,9 @@ import numpy as np
 
 from finnlike.builder._frames import Array, Tensors
 from finnlike.builder._host import Host
+from finnlike.core._integers import IntArray
 from finnlike.core.datatype import DataType
+from finnlike.custom_ops._clamp import Clamp
 
 _MOST_FRAMES = 32
 # Simulated cycles, or elements of the largest stream, that the frames may take together.
@@ -65,6 +67,20 @@ def _span_of_codes(host: Host, frames: Tensors, name: str) -> tuple[float, float
             return None
         points = np.linspace(points[changes[0]], points[changes[-1] + 1], 17)
     return float(points[0]), float(points[-1])
+
+
+def with_spare_codes(host: Host, inputs: list[IntArray]) -> list[IntArray] | None:
+    """Two frames of these streams, with any bits at the ports whose host leaves codes unused."""
+    design, rng = host.design, np.random.default_rng(0)
+    frames, found = [np.resize(each, (2, each.shape[1])) for each in inputs], False
+    for port, name, values in zip(host.partition.inputs, design.inputs, frames, strict=True):
+        has_fourth_code = port.datatype == "TERNARY" and port.low == [-2] and not port.index_range
+        if has_fourth_code or isinstance(design.readers[name].op, Clamp):
+            datatype, found = design.streams[name].datatype, True
+            ends = int(datatype.min()), int(datatype.max())
+            values[0] = rng.choice(ends, values.shape[1])
+            values[1] = rng.integers(*ends, values.shape[1], endpoint=True)
+    return frames if found else None
 
 
 def _frames_for(host: Host, name: str, count: int, rng: np.random.Generator) -> Array:

@@ -9,6 +9,7 @@ from finnlike.builder._frames import Tensors, frame_count
 from finnlike.builder._host import Host
 from finnlike.builder._verification._against_expected import ExpectedOutputs
 from finnlike.builder._verification._against_source import compare_with_source
+from finnlike.builder._verification._random_frames import with_spare_codes
 from finnlike.builder._verification._source_run import within
 from finnlike.core._design import Design
 from finnlike.core._executor import Executor
@@ -105,6 +106,8 @@ class Verifier:
         for first, feed in self._pieces.items():
             inputs = self._host.to_streams(feed)
             check(inputs, self._reference(inputs), first)
+        if spare := with_spare_codes(self._host, inputs):
+            check(spare, self._reference(spare), self._frames)
         return self._passed()
 
     def _require_same_outputs(self, other: Design, feed: Tensors, first: int) -> None:
