@@ -13,7 +13,11 @@ from tests.core.graphs import noise
 from tests.quantization.models import float_answers, mlp
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/*.md")),
+    *ROOT.glob("examples/*/README.md"),
+]
 PROGRAMS = {"finnlike": _cli.main, "build_dataflow": _cli.build_dataflow}
 # Their examples need a board or FINN's names, and run among the tests of those.
 RUN_ELSEWHERE = ("deployment.md", "moving-from-finn.md")
