@@ -14,6 +14,7 @@ from finnlike.backend._host_code._module import HostCode
 from finnlike.backend._host_code._values import Untranslatable
 from finnlike.core import _hardware_op
 from finnlike.core._boards import Board
+from finnlike.core._mask_input import takes_minus_infinity
 from finnlike.core._partition import HostPort, read_partition
 from finnlike.core._tensor_types import declared_type
 from finnlike.core.datatype import DataType
@@ -88,6 +89,8 @@ def write_driver(
         "refusal": refusal,
         "shell": shell,
     }
+    if masks := [x.name for x in model.graph.input if takes_minus_infinity(model, x.name)]:
+        fields["masks"] = masks
     (directory / description.FILE).write_text(json.dumps(fields, indent=1, default=asdict) + "\n")
     return refusal
 

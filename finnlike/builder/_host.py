@@ -9,9 +9,9 @@ import numpy as np
 from finnlike.builder._frames import Array, Tensors, frame_shape
 from finnlike.core._executor import Executor
 from finnlike.core._integers import IntArray, container
+from finnlike.core._mask_input import takes_minus_infinity
 from finnlike.core._partition import read_partition
 from finnlike.core._tensor_types import TensorType, declared_type
-from finnlike.core.datatype import DataType
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 
@@ -25,8 +25,9 @@ def edge_types(model: ModelWrapper) -> tuple[dict[str, TensorType], dict[str, Te
     return inputs, outputs
 
 
-def checked(name: str, values: Array, tensor: TensorType, datatype: DataType, first: int) -> Array:
+def checked(model: ModelWrapper, name: str, values: Array, first: int) -> Array:
     """The values in the input's own container. `first` is the number of their first frame."""
+    tensor, datatype = declared_type(model, name), model.get_tensor_datatype(name)
     with np.errstate(invalid="ignore", over="ignore"):
         converted = values.astype(tensor.dtype, copy=False)
         if datatype.is_integer() or datatype.is_fixed_point():
@@ -37,6 +38,8 @@ def checked(name: str, values: Array, tensor: TensorType, datatype: DataType, fi
             return converted
         else:
             kind, legal = f"finite {tensor.dtype}", np.isfinite(converted)
+            if takes_minus_infinity(model, name):
+                legal |= converted == -np.inf
     refuse_unless(legal, name, values, tensor, first, f"takes {kind} values")
     return converted
 
@@ -57,14 +60,11 @@ class Host:
         self.design = self.partition.design
         self.inputs, self.outputs = edge_types(model)
         self.datatypes = {name: model.get_tensor_datatype(name) for name in self.inputs}
-        self._executor = Executor(model)
+        self._model, self._executor = model, Executor(model)
 
     def accept(self, frames: Tensors, first: int = 0) -> Tensors:
         """Refuses any value that the hardware could not take."""
-        feed = {
-            name: checked(name, frames[name], tensor, self.datatypes[name], first)
-            for name, tensor in self.inputs.items()
-        }
+        feed = {name: checked(self._model, name, frames[name], first) for name in self.inputs}
         for port in self.partition.inputs:
             if port.index_range and math.prod(port.shape) == self.inputs[port.name].size:
                 (low, high), values = port.index_range, feed[port.name]

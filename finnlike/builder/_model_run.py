@@ -17,10 +17,7 @@ _PIECE = 1 << 22
 
 def accept(model: ModelWrapper, frames: Tensors, first: int) -> Tensors:
     """The frames in the model's own types. Errors count them from `first`."""
-    return {
-        name: checked(name, frames[name], tensor, model.get_tensor_datatype(name), first)
-        for name, tensor in edge_types(model)[0].items()
-    }
+    return {x.name: checked(model, x.name, frames[x.name], first) for x in model.graph.input}
 
 
 def run_model(model: ModelWrapper, frames: Tensors, progress: Callable[[int], None]) -> Result:

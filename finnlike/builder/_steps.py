@@ -56,7 +56,7 @@ class Steps:
         with self._console.step("Timing"):
             first_frame = latency(host.design)
         if not self._checks.estimate_only or "python" not in self._skipped:
-            verifier = self._verifier(host)
+            verifier = self._verifier(host, source)
             if "python" not in self._skipped:
                 with self._console.step("Verifying against the model"):
                     unpruned = host if pruned is whole else Host(whole)
@@ -103,9 +103,9 @@ class Steps:
         self._save(model, "design")
         return model
 
-    def _verifier(self, host: Host) -> Verifier:
+    def _verifier(self, host: Host, source: ModelWrapper) -> Verifier:
         given, wanted = self._checks.frames, self._checks.expected
-        frames = random_frames(host) if given is None else as_frames(given, host.inputs)
+        frames = random_frames(host, source) if given is None else as_frames(given, host.inputs)
         expected = None if wanted is None else as_frames(wanted, host.outputs, "output")
         require_one_answer_each(frames, expected)
         return Verifier(host, frames, expected)

@@ -116,7 +116,7 @@ def test_random_frames_spread_over_the_codes_whatever_the_host_does_first(gain, 
     model = net.model(net.dense(net.quant(x), 64, 4))
     build(model, tmp_path / "out", estimate_only=True, target_cycles=64, quiet=True)
     host = Host(ModelWrapper(str(tmp_path / "out/intermediate_models/design.onnx")))
-    (codes,) = host.to_streams(random_frames(host))
+    (codes,) = host.to_streams(random_frames(host, ModelWrapper(model)))
     assert len(np.unique(codes[0])) > 12
 
 

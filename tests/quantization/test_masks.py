@@ -5,9 +5,13 @@ from itertools import cycle
 import numpy as np
 import pytest
 
+from finnlike import build
+from finnlike.backend._driver.description import DriverError
+from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.onnx_exec import execute_onnx
 from finnlike.errors import InputError
 from finnlike.quantization import quantize
+from tests.board.transports import driver_of
 from tests.core.graphs import model_of, noise, onnxruntime_session
 from tests.quantization.models import built_answers, relative_error
 
@@ -104,6 +108,30 @@ def error_of(result, model, feed):
 def test_masked_models_build_and_lose_no_accuracy(form, size, consumer):
     model, feed = attention(form, size, consumer)
     assert relative_error(built_answers(quantize(model, feed), feed), expected(model, feed)) < 0.03
+
+
+@pytest.mark.parametrize(
+    "form", ["boolean Where", "masked_fill", "Log", "additive input", "additive input with a bias"]
+)
+def test_a_mask_of_minus_infinity_verifies_and_runs(form, tmp_path):
+    model, feed = attention(form, -np.inf)
+    design = build(quantize(model, feed), tmp_path, target_cycles=400, verify="python", quiet=True)
+    assert design.summary["verification"]["python"]["frames"] == 32
+    assert relative_error(design.run(feed), expected(model, feed)) < 0.03
+
+
+def test_only_a_mask_takes_minus_infinity_and_no_other_infinity(tmp_path):
+    model, feed = attention("additive input", -np.inf)
+    result = quantize(model, feed)
+    design = build(result, tmp_path / "out", target_cycles=400, estimate_only=True, quiet=True)
+    driver = driver_of(
+        ModelWrapper(str(tmp_path / "out/intermediate_models/design.onnx")), tmp_path
+    )
+    np.testing.assert_allclose(driver.execute(feed), design.run(feed), rtol=1e-6)
+    for name, value in (("x", -np.inf), ("mask", np.inf), ("mask", np.nan)):
+        for run, error in ((design.run, InputError), (driver.execute, DriverError)):
+            with pytest.raises(error, match=f"input '{name}' takes finite"):
+                run(feed | {name: np.full_like(feed[name], value)})
 
 
 @pytest.mark.parametrize("form", ["float factor", "integer factor", "filled and added"])

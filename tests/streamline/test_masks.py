@@ -142,3 +142,12 @@ def test_a_masked_output_is_the_same_in_all_engines(tmp_path):
     design = build(model, tmp_path, input_datatype={"x": "INT8"}, target_cycles=64, quiet=True)
     result = design.run({"x": x, "keep": keep}, engine="rtlsim")
     np.testing.assert_array_equal(result, onnxruntime_outputs(model, x, keep))
+
+
+@pytest.mark.parametrize("entry", ["where by input", "masked_fill", "causal and padding"])
+def test_random_frames_leave_a_score_in_every_row(entry, tmp_path):
+    body = ENTRIES[entry] + "\n p = Softmax(m)\n y = MatMul(p, w)"
+    model, _, _ = masked(body, -np.inf)
+    options = {"input_datatype": {"x": "INT8"}, "target_cycles": 64, "verify": "python"}
+    design = build(model, tmp_path, quiet=True, **options)
+    assert design.summary["verification"]["python"] == {"frames": 32, "mismatches": 0, "ties": 0}

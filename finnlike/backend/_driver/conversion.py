@@ -66,8 +66,10 @@ class Conversion:
     def _run(
         self, name: str, inputs: Sequence[NDArray[Any]], piece: slice, streams: list[NDArray[Any]]
     ) -> Any:
-        tensors = self._design.model_inputs
-        feed = [accepted(x[piece], tensor, piece.start) for x, tensor in zip(inputs, tensors)]
+        feed = [
+            accepted(x[piece], tensor, piece.start, tensor.name in self._design.masks)
+            for x, tensor in zip(inputs, self._design.model_inputs)
+        ]
         return self._host[name](operators, self._constants, *feed, *streams)
 
 

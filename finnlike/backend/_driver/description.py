@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 FILE = "design.json"
 FORMAT = 1
@@ -82,6 +82,8 @@ class Description:
     refusal: str | None
     # The addresses and layouts of the Zynq shell, on boards that have one.
     shell: dict[str, Any] | None
+    # The inputs that may hold minus infinity.
+    masks: Sequence[str] = ()
 
     @staticmethod
     def read(folder: Path) -> Description:

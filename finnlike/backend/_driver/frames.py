@@ -62,7 +62,7 @@ def shaped(given: Any, shape: Sequence[int], label: str) -> NDArray[Any]:
     raise DriverError(f"{label} must have the shape ({expected}), not {values.shape}{hint}")
 
 
-def accepted(values: NDArray[Any], tensor: Tensor, first: int) -> NDArray[Any]:
+def accepted(values: NDArray[Any], tensor: Tensor, first: int, is_mask: bool) -> NDArray[Any]:
     """The values in the input's own NumPy type. `first` is the number of their first frame."""
     label, shown = f"input {tensor.name!r}", values.reshape(len(values), *tensor.frame_shape)
     converted = values.astype(tensor.dtype, copy=False)
@@ -72,9 +72,8 @@ def accepted(values: NDArray[Any], tensor: Tensor, first: int) -> NDArray[Any]:
         if not np.can_cast(values.dtype, converted.dtype):
             _require(converted == values, shown, f"{label} takes {tensor.dtype} values", first)
     elif not np.isfinite([converted.min(), converted.max()]).all():
-        _require(
-            np.isfinite(converted), shown, f"{label} takes finite {tensor.dtype} values", first
-        )
+        legal = np.isfinite(converted) | (is_mask & (converted == -np.inf))
+        _require(legal, shown, f"{label} takes finite {tensor.dtype} values", first)
     return converted
 
 

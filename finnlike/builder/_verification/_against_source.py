@@ -46,7 +46,7 @@ def compare_with_source(
         return _Comparison(source, host, feed, first, {}).run(checkpoints)
     except VerificationError:
         # These frames may be too faint to show the sizes that the promise speaks of.
-        usual = usual_sizes(source, random_frames(host))
+        usual = usual_sizes(source, random_frames(host, source))
     return _Comparison(source, host, feed, first, usual).run(checkpoints)
 
 

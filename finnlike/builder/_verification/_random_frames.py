@@ -1,25 +1,60 @@
 """Seeded inputs for verification, when the user has given none."""
 
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
+from numpy.typing import NDArray
 
-from finnlike.builder._frames import Array, Tensors
+from finnlike.builder._frames import Array, Tensors, frame_count
 from finnlike.builder._host import Host
+from finnlike.builder._verification._kinds import SOFTMAXES
+from finnlike.builder._verification._source_run import SourceRun
+from finnlike.core._executor import Executor
 from finnlike.core._integers import IntArray
 from finnlike.core.datatype import DataType
+from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.custom_ops._clamp import Clamp
 
 _MOST_FRAMES = 32
 # Simulated cycles, or elements of the largest stream, that the frames may take together.
 _EFFORT = 1 << 20
+# The shares of a two-valued input that are set alike, in turn, so that a mask hides less.
+_LEANINGS = (0.0, 0.5, 0.9, 1.0)
 
 
-def random_frames(host: Host) -> Tensors:
+def random_frames(host: Host, source: ModelWrapper) -> Tensors:
+    """As far as they can be found, frames on which no Softmax of the source gives NaN."""
     largest = max(port.elements for port in host.design.streams.values())
     count = int(np.clip(_EFFORT // max(host.design.cycles, largest // 4), 2, _MOST_FRAMES))
     rng = np.random.default_rng(0)
+    frames = _drawn(host, count, rng)
+    undefined = _hides_a_whole_row(source, frames)
+    for share, end in product(_LEANINGS, (np.max, np.min)):
+        if not undefined.any():
+            break
+        for name, drawn in _drawn(host, count, rng).items():
+            if len(np.unique(drawn)) == 2:
+                drawn[rng.random(drawn.shape) < share] = end(drawn)
+            frames[name][undefined] = drawn[undefined]
+        undefined = _hides_a_whole_row(source, frames)
+    if undefined.all():
+        return frames
+    return {name: np.resize(x[~undefined], x.shape) for name, x in frames.items()}
+
+
+def _hides_a_whole_row(source: ModelWrapper, frames: Tensors) -> NDArray[np.bool_]:
+    """For each frame, whether minus infinity masks all scores of a row."""
+    nodes, found = list(source.graph.node), np.zeros(frame_count(frames), bool)
+    if any(node.op_type in SOFTMAXES for node in nodes):
+        run = SourceRun(Executor(source), nodes, frames)
+        for node in run.walk():
+            if node.op_type in SOFTMAXES:
+                found |= np.isnan(run.values[node.output[0]]).reshape(len(found), -1).any(axis=1)
+    return found
+
+
+def _drawn(host: Host, count: int, rng: np.random.Generator) -> Tensors:
     frames = {name: _frames_for(host, name, count, rng) for name in host.inputs}
     for name in filter(partial(_takes_floats, host), host.inputs):
         # The host may scale or shift an input first, so far that all of these give one code.
