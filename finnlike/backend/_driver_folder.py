@@ -77,7 +77,7 @@ def write_driver(
             ("outputs", partition.outputs, design.outputs),
         )
     }
-    fields = {
+    fields: dict[str, Any] = {
         "format": description.FORMAT,
         "board": board.name,
         "family": board.family,
