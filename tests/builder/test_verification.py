@@ -79,9 +79,10 @@ def test_exact_half_rounded_the_wrong_way_is_no_tie(tmp_path, monkeypatch):
 
 
 def tie_model():
-    """For every odd input, float32 and real arithmetic may round to different sides of a half."""
+    """For every odd sum, float32 and real arithmetic may round to different sides of a half."""
     net = small_models.Net()
-    x = net.node("Mul", net.input([1, 64]), net.constant(0.05))
+    weights = net.quant(net.constant(0.05 * (np.eye(64) - np.eye(64, k=1))), scale=0.05, bits=2)
+    x = net.node("MatMul", net.input([1, 64]), weights)
     x = net.node("Mul", net.node("Mul", x, net.constant(0.7)), net.constant(3.0))
     return net.model(net.dense(net.quant(x, scale=0.21, bits=8), 64, 4))
 
@@ -94,9 +95,21 @@ def test_ties_are_counted_and_later_layers_are_still_checked(tmp_path, monkeypat
     def negated(op):
         return replace(op, weights=np.roll(op.weights, 1))
 
-    after_sizing(monkeypatch, lambda design: changed(design, "MatrixVector_0", negated))
-    with pytest.raises(VerificationError, match="MatrixVector_0"):
+    after_sizing(monkeypatch, lambda design: changed(design, "MatrixVector_1", negated))
+    with pytest.raises(VerificationError, match="MatrixVector_1"):
         build(tie_model(), tmp_path / "out", **options)
+
+
+def test_quantizer_after_elementwise_arithmetic_has_no_ties(tmp_path):
+    net = small_models.Net()
+    x = net.node("Mul", net.input([1, 256]), net.constant(0.05))
+    x = net.node("Mul", net.node("Mul", x, net.constant(0.7)), net.constant(3.0))
+    model = net.model(net.quant(x, scale=0.21, bits=8))
+    options = {"input_datatype": "UINT8", "verify": "python", "target_cycles": 256, "quiet": True}
+    codes, single = np.arange(256, dtype=np.float32)[None], np.float32
+    levels = np.round(codes * single(0.05) * single(0.7) * single(3) / single(0.21))
+    found = build(model, tmp_path / "out", **options).run(codes)
+    np.testing.assert_array_equal(np.round(found / 0.21), levels.clip(max=127))
 
 
 def test_level_that_float32_cannot_hold_is_no_fault(tmp_path):
