@@ -117,6 +117,14 @@ def test_a_where_by_an_input_may_fill_with_an_ordinary_number():
     np.testing.assert_array_equal(compiled(model)(x, keep), onnxruntime_outputs(model, x, keep))
 
 
+@pytest.mark.parametrize("reader", ["maximum", "arg-max", "larger of two"])
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize("second", ["Where(kept, t, fill)", "Add(t, added)"])
+def test_an_ordinary_fill_and_a_mask_hide_different_places(second, fill, reader):
+    model, x, keep = masked(f"t = Where(keep, s, low)\n m = {second}\n{READERS[reader]}", fill)
+    np.testing.assert_array_equal(compiled(model)(x, keep), onnxruntime_outputs(model, x, keep))
+
+
 def test_padding_for_a_max_pool_takes_no_operator_of_its_own():
     model, _, _ = masked("m = Pad(a, pads, fill)\n y = MaxPool<kernel_shape = [4]>(m)", LEAST)
     assert "Requantize" not in compiled(model).ops

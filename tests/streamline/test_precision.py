@@ -71,6 +71,14 @@ def test_an_unquantized_kink_after_wide_sums_needs_no_table(activation):
     assert "Lookup" not in assert_like_onnxruntime(model, levels(-128, 127, 12, 4)).ops
 
 
+@pytest.mark.parametrize("after", ["Identity(r)", "Mul(r, r)", "Tanh(r)"])
+@pytest.mark.parametrize("step", ["Floor", "Ceil", "Round"])
+def test_a_step_after_sums_too_wide_for_a_table_feeds_a_layer(step, after):
+    body = f"m = MatMul(x, v)\n r = {step}(m)\n a = {after}\n y = MatMul(a, w)"
+    model = model_of("float[1,128] x", body, v=levels(-127, 127, 128, 4) / 2**15, w=W)
+    assert_like_onnxruntime(model, levels(-128, 127, 12, 128))
+
+
 def test_sixteen_bits_after_a_leaky_relu_need_no_thresholds():
     body = "m = MatMul(x, v)\n a = LeakyRelu<alpha = 0.125>(m)\n" + quant("a", "y", 2, 16)
     x, v = levels(-128, 127, 12, 4), levels(-127, 127, 4, 100)

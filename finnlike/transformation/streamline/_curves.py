@@ -10,15 +10,19 @@ from finnlike.transformation.streamline._expression import (
     NOT_NEGATIVE,
     POSITIVE,
     Call,
+    Constant,
     Expression,
     Ramp,
     Reals,
+    X,
     as_ramp,
     bounds,
     constants_of,
     evaluate,
+    in_order,
     is_piecewise_polynomial,
     rebuilt,
+    replaced,
     varying,
 )
 from finnlike.transformation.streamline._fabric import Fabric
@@ -96,6 +100,8 @@ def settled(fabric: Fabric, value: Live, *, is_shown: bool = False) -> Affine:
     elif table_size(value) <= LARGEST_TABLE // 4:
         table = values_of(value)
         marks, largest = np.unique(table), np.abs(table).max(axis=-1)
+    elif rest := _after_rounding(fabric, value):
+        return settled(fabric, rest, is_shown=is_shown)
     else:
         raise Unmappable(f"it takes the result of an activation that is not quantized; {REMEDY}")
     if not np.isfinite(largest).all():
@@ -131,6 +137,21 @@ def _largest_on_ramp(curve: Curve, ramp: Ramp) -> Reals:
     crowding = 2 * largest.max() / clamps[clamps > 0].min(initial=np.inf)
     crowded: Reals = np.minimum(largest * max(crowding, 1), largest.max())
     return crowded
+
+
+def _after_rounding(fabric: Fabric, curve: Curve) -> Live | None:
+    """The curve as a function of a `Floor`, say, through which all of its input passes."""
+    for step in in_order(curve.expression):
+        if not (isinstance(step, Call) and step.function.rounding and varying(step)):
+            continue
+        if X in in_order(replaced(curve.expression, step, Constant(np.zeros(())))):
+            continue
+        levels = to_integers(fabric, Curve(curve.view, step))
+        if levels.slack:  # The proof of this step has left no room for that.
+            return None
+        whole = levels.value
+        return described(whole.view, replaced(curve.expression, step, whole.expression))
+    return None
 
 
 def _from_parts(fabric: Fabric, curve: Curve) -> Affine:

@@ -112,6 +112,14 @@ def rebuilt(
     return new[root]
 
 
+def replaced(root: Expression, old: Expression, by: Expression) -> Expression:
+    new = {old: by}
+    for part in in_order(root):
+        if isinstance(part, Call) and part is not old:
+            new[part] = Call(part.function, tuple(new.get(each, each) for each in part.arguments))
+    return new.get(root, root)
+
+
 def without_noise(root: Expression) -> Expression:
     new: dict[Expression, Expression] = {}
     for part in in_order(root):

@@ -18,6 +18,7 @@ from finnlike.transformation.streamline._mask_operands import condition_of, has_
 from finnlike.transformation.streamline._masks import (
     Ranks,
     expanded,
+    huge_part,
     is_huge,
     jointly,
     magnitude,
@@ -64,11 +65,12 @@ def _sum(source: Source, node: NodeProto) -> Result:
     fabric, shape = source.fabric, source.shape(node.output[0])
     terms = [operand(source, node, name, shape) for name in node.input]
     terms = [terms[0], -terms[1]] if node.op_type == "Sub" else terms
+    if not any(is_huge(term.fills).any() for term in terms):
+        return None
+    terms = [huge_part(fabric, term) for term in terms]
     fills = np.abs(np.hstack([term.used_fills for term in terms]))
     # Only then does the model lose what lies under the mask, as the flag does.
-    if not (
-        is_huge(fills).all() and sum(magnitude(t.shown) for t in terms) <= OF_SIZE * fills.min()
-    ):
+    if sum(magnitude(term.shown) for term in terms) > OF_SIZE * fills.min():
         return None
 
     def plus(a: Live, b: Live) -> Live:

@@ -18,6 +18,7 @@ from finnlike.transformation.streamline._mask_operands import mask_in, operand
 from finnlike.transformation.streamline._masks import (
     Ranks,
     filled,
+    huge_part,
     is_huge,
     magnitude,
     rank_table,
@@ -47,7 +48,9 @@ def translate_reader(source: Source, node: NodeProto) -> bool:
         return False
     name = _reductions.scores_of(source, node) if kind in _reductions.RANKINGS else node.input[0]
     mask = mask_in(source, name)
-    if mask is None or not _lies_outside(mask):
+    if mask is None or not is_huge(mask.fills).any():
+        return False
+    if not _lies_outside(mask := huge_part(source.fabric, mask)):
         return False
     _READERS[kind](source, node, mask)
     return True

@@ -61,6 +61,15 @@ def simplest(fabric: Fabric, value: Masked) -> Masked | Live:
     return value
 
 
+def huge_part(fabric: Fabric, mask: Masked) -> Masked:
+    """With its ordinary fills among what is shown, as when -1e4 and -1e9 hide different places."""
+    huge = is_huge(mask.fills)
+    if huge[mask.hidden != 0].all():
+        return mask
+    shown = merged(fabric, Masked.of(mask.shown, mask.switch, mask.hidden * ~huge, mask.fills))
+    return Masked.of(shown, mask.switch, huge, mask.fills)
+
+
 def merged(fabric: Fabric, value: Masked) -> Affine:
     """With the fills as numbers like any other, for a reader that computes with them."""
     if not np.isfinite(value.fills).all():

@@ -44,7 +44,8 @@ def _input(net):
 
 
 def _ending(net, x):
-    if net.chance(0.8) or not net.depth:
+    has_weights = any(node.op_type in ("Conv", "Gemm", "MatMul") for node in net.nodes)
+    if net.chance(0.8) or not (net.depth and has_weights):
         if x.rank == 4 and net.chance(0.7):
             x = layers.flatten(net, layers.global_pool(net, x) if net.chance(0.5) else x)
         x = layers.weighted(net, x, net.between(2, 10))
