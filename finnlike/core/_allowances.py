@@ -1,5 +1,8 @@
 """The figures of the promise in docs/exactness.md: how far fixed point may take a value."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 # Of a tensor's size: for an output, and for the input of a normalization or of a step that has no
 # scale of its own, such as a sign, a comparison or an arg-max.
 OF_SIZE = 2.0**-16
@@ -9,3 +12,21 @@ OF_STEP = 2.0**-12
 OF_LIMIT = 2.0**-20
 # From this size on, float32 loses an ordinary value that is added, so a constant is a mask.
 LEAST_MASK = 2.0**26
+# From this size on, a constant that replaces elements is a mask too.
+LEAST_FILL = 2.0**9
+# A smaller mask, such as -100, stays a number, but from here on it is no part of a tensor's size.
+LEAST_SMALL_MASK = 2.0**6
+# How far a mask that is not huge stands above the other values.
+MASK_GAP = 16
+_MOST_FILLS = 4
+
+
+def largest_ordinary(sizes: NDArray[np.float64]) -> float:
+    """Of finite sizes. A few tight clusters far above all the rest are masks, such as -1e4."""
+    largest = top = float(sizes.max(initial=0))
+    for _ in range(_MOST_FILLS):
+        if top < LEAST_SMALL_MASK:
+            break
+        below = float(sizes.max(where=sizes < top * 7 / 8, initial=0))
+        largest, top = below if 0 < below * MASK_GAP <= top else largest, below
+    return largest

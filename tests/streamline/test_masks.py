@@ -44,12 +44,12 @@ READERS = {
 }
 
 
-def masked(body, fill):
+def masked(body, fill, gains=(1, -2, 0.5, 4)):
     model = model_of(
         "float[1,4,4] x, bool[1,1,4] keep",
         SCORES + body,
         w=levels(-7, 7, 4, 4),
-        gains=np.float32([1, -2, 0.5, 4]) / 256,
+        gains=np.float32(gains) / 256,
         kept=KEPT,
         first=np.arange(4) == 0,
         fill=fill,
@@ -60,7 +60,7 @@ def masked(body, fill):
         pads=[0, 0, 1, 0, 0, 2],
         twice=[1, 1, 2],
         **{"one": [1], "last": [2], "zero": np.int8(0)},
-        **{"quarter": 0.25, "nought": 0.0, "unit": 1.0, "low": -1.0},
+        **{"quarter": 0.25, "nought": 0.0, "unit": 1.0, "low": -1.0, "small": -1e4},
     )
     keep = levels(0, 1, 12, 1, 4, seed=1) > 0  # The last two frames keep nothing, and all.
     return model, levels(-128, 127, 12, 4, 4), keep
@@ -122,6 +122,31 @@ def test_a_where_by_an_input_may_fill_with_an_ordinary_number():
 @pytest.mark.parametrize("second", ["Where(kept, t, fill)", "Add(t, added)"])
 def test_an_ordinary_fill_and_a_mask_hide_different_places(second, fill, reader):
     model, x, keep = masked(f"t = Where(keep, s, low)\n m = {second}\n{READERS[reader]}", fill)
+    np.testing.assert_array_equal(compiled(model)(x, keep), onnxruntime_outputs(model, x, keep))
+
+
+@pytest.mark.parametrize("reader", ["maximum", "pool", "arg-max", "output"])
+@pytest.mark.parametrize("entry", ["where", "add", "pad", "concat", "masked_fill", "added where"])
+def test_a_mask_of_middling_size_costs_the_others_nothing(entry, reader):
+    fills = [-100, -1e4, -65504, -1e6, -1e7 if "add" not in entry else -1e5]
+    for fill in fills[len(reader) % 2 :: 2]:
+        body = f"{ENTRIES[entry]}\n{READERS[reader]}"
+        model, x, keep = masked(body, float(fill), gains=(0.93, -2.17, 0.51, 1.37))
+        keep[..., 0] = True
+        wanted = onnxruntime_outputs(model, x, keep)
+        np.testing.assert_allclose(compiled(model)(x, keep), wanted, rtol=1e-6, atol=2e-5)
+
+
+def test_an_added_mask_that_takes_too_many_bits_is_named():
+    body = "k = Relu(s)\n t = MatMul(k, w)\n m = Add(t, added)\n"
+    model, *_ = masked(body + READERS["maximum"], -6e7, gains=(9.3e-4, -2.1e-3, 5.1e-4, 1.3e-3))
+    with pytest.raises(InputError, match=r"raise the mask that .*Add.* adds to 1e9"):
+        compiled(model)
+
+
+def test_a_small_mask_still_tells_in_a_row_that_a_huge_one_hides():
+    body = "t = Where(kept, s, small)\n u = Where(keep, nought, fill)\n m = Add(t, u)\n"
+    model, x, keep = masked(body + "y = ArgMax<axis = 2>(m)", -1e9)
     np.testing.assert_array_equal(compiled(model)(x, keep), onnxruntime_outputs(model, x, keep))
 
 

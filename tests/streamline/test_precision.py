@@ -33,6 +33,47 @@ def test_zero_stays_zero_through_a_fine_quantizer_that_rounds_one_way(mode, zero
     assert np.abs(Compiled(model, "INT8")(np.full((1, 4), 100))).max() < 1e-12
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("gains", [np.float32(0.0213), SCALES], ids=["one", "each"])
+def test_the_first_of_equal_zeros_wins_under_a_zero_point(gains, seed):
+    body = "d = DequantizeLinear(x, step, zero)\n m = MatMul(d, v)\n y = ArgMax<axis = 1>(m)"
+    v = levels(-127, 127, 16, 4, seed=seed) * gains
+    model = model_of("uint8[1,16] x", body, step=0.0371, zero=np.uint8(117), v=v)
+    assert Compiled(model)(np.full((1, 16), 117, np.uint8)).item() == 0
+
+
+def test_sizes_are_measured_around_a_zero_point():
+    """Around the code 0, a Gelu is so small that it would be left to the host."""
+    body = "q = QuantizeLinear(x, step, zero)\n d = DequantizeLinear(q, step, zero)\n y = Gelu(d)"
+    model = model_of("float[1,8] x", body, opset=20, step=0.037, zero=np.uint8(117))
+    assert "Gelu" not in assert_like_onnxruntime(model, noise(12, 8), None).host_ops
+
+
+def test_a_relu_that_is_seldom_on_is_not_refused():
+    body = "m = MatMul(x, v)\n a = Relu(m)\n n = MatMul(a, w)\n s = Sub(n, high)\n r = Relu(s)\n"
+    constants = {"v": W * SCALES, "w": W * SCALES, "high": 12.3}
+    model = model_of("float[1,4] x", body + "y = MatMul(r, w)", **constants)
+    assert_like_onnxruntime(model, levels(-128, 127, 64, 4))
+
+
+@pytest.mark.parametrize(
+    "best",
+    [
+        "b = ReduceMax<axes = [2]>(h)",
+        "b = ReduceMin<axes = [1]>(h)",
+        "b = MaxPool<kernel_shape = [3], pads = [1, 1]>(h)",
+        "f = Flatten(h)\n b = ReduceMax<axes = [1]>(f)",
+        "b, i = TopK(h, one)",
+    ],
+)
+@pytest.mark.parametrize("step", ["Sign(d)", "Equal(d, nought)"])
+def test_the_winner_less_itself_is_zero(best, step):
+    body = f"m = MatMul(x, v)\n h = Add(m, bias)\n {best}\n d = Sub(h, b)\n y = {step}"
+    constants = {"v": W * SCALES, "bias": noise(4), "nought": 0.0, "one": [1]}
+    model, x = model_of("float[1,3,4] x", body, **constants), levels(-128, 127, 8, 3, 4)
+    np.testing.assert_array_equal(Compiled(model, "INT8")(x), onnxruntime_outputs(model, x))
+
+
 def test_a_sum_that_cancels_has_the_sign_of_zero():
     body = "b = q.BipolarQuant(x, s)\n m = MatMul(b, w)\n y = q.BipolarQuant(m, one)"
     signs = levels(0, 1, 6, 40) * 2 - 1

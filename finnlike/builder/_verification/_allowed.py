@@ -9,7 +9,7 @@ from finnlike.builder._frames import Array, Tensors
 from finnlike.builder._verification import _kinds
 from finnlike.builder._verification._exactness import is_mask
 from finnlike.builder._verification._source_run import SourceRun
-from finnlike.core._allowances import OF_LIMIT, OF_SIZE, OF_STEP
+from finnlike.core._allowances import OF_LIMIT, OF_SIZE, OF_STEP, largest_ordinary
 from finnlike.core._executor import Executor
 from finnlike.core._nodes import attributes
 from finnlike.core.modelwrapper import ModelWrapper
@@ -39,7 +39,8 @@ class Allowances:
     def size(self, name: str) -> float:
         """The tensor's largest ordinary value."""
         if name not in self._sizes:
-            self._sizes[name] = float(self.magnitudes(name).max(initial=self._usual.get(name, 0)))
+            largest = largest_ordinary(self.magnitudes(name))
+            self._sizes[name] = max(largest, self._usual.get(name, 0))
         return self._sizes[name]
 
     def magnitudes(self, name: str) -> Array:
@@ -101,6 +102,7 @@ def usual_sizes(source: ModelWrapper, feed: Tensors) -> dict[str, float]:
     allowances, names = Allowances(run, {}), [x for node in run.walk() for x in node.output if x]
     usual = {}
     for name in names:
-        largest = allowances.magnitudes(name).reshape(len(run.values[name]), -1).max(axis=1)
+        sizes = allowances.magnitudes(name).reshape(len(run.values[name]), -1)
+        largest = sizes.max(axis=1, where=sizes <= allowances.size(name), initial=0)
         usual[name] = float(np.median(largest[largest > 0])) if largest.any() else 0.0
     return usual

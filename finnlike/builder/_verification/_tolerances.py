@@ -20,8 +20,10 @@ from finnlike.builder._verification._float_noise import (
     rounding,
 )
 from finnlike.builder._verification._source_run import SourceRun, axis_of, distance
+from finnlike.core._allowances import OF_SIZE
 from finnlike.transformation.streamline._movement import MOVES
 from finnlike.transformation.streamline._pointwise import POINTWISE
+from finnlike.transformation.streamline._winners import forks_of_differences
 
 # What cancelling terms may leave in a scale or a bias.
 _FLOAT64_NOISE = 2.0**-40
@@ -53,6 +55,7 @@ class Tolerances:
         # Tensors whose values are all multiples of one step, and weighted sums of such.
         self._on_grid = set(run.executor.input_names)
         self._accumulated: set[str] = set()
+        self._from_winners = forks_of_differences(run.nodes, run.is_constant)
 
     def follow(self, node: NodeProto, *, checked: bool) -> None:
         """The ties of a node whose levels are `checked` are settled there."""
@@ -83,7 +86,9 @@ class Tolerances:
         least = _FLOAT64_NOISE * self._size_of_terms(name)
         if self._noise.is_exact(name):
             return np.asarray(least)
-        allowed = max(least, self._allowances.of_size(name))
+        # A mask that is a number bears a share of its own size.
+        own = OF_SIZE * self._allowances.magnitudes(name)
+        allowed = np.maximum(own, max(least, self._allowances.of_size(name)))
         return np.asarray(self._noise.bounds.get(name, 0) + rounding(y) + allowed)
 
     def is_promised(self, name: str) -> bool:
@@ -133,7 +138,9 @@ class Tolerances:
         if name not in bounds or name in self._levels_of:
             return
         inputs = run.computed_inputs(node)
-        if len(inputs) > 1 or (node.op_type in _COMBINING and inputs[0] not in self._on_grid):
+        if name in self._from_winners:  # The winner less itself is zero in any arithmetic.
+            bounds[name] = np.where(self._values[name] == 0, 0, np.maximum(bounds[name], _TINY))
+        elif len(inputs) > 1 or (node.op_type in _COMBINING and inputs[0] not in self._on_grid):
             bounds[name] = np.maximum(bounds[name], _TINY)
         elif node.op_type in _CLAMPS and inputs[0] in bounds:
             x, doubt = self._values[inputs[0]], bounds[inputs[0]]

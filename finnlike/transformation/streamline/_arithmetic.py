@@ -182,8 +182,10 @@ def _beside(fabric: Fabric, term: Affine, other: Affine) -> Affine:
     """
     size = np.abs(other.scale).max() * other.view.range.magnitude
     cancels = np.abs(term.bias) <= 2 * np.abs(term.scale) * term.view.range.magnitude
-    swamps = np.abs(term.bias) > _SWAMPING * size
-    return centred(fabric, term) if size and cancels.all() and swamps.any() else term
+    swamps = size and (np.abs(term.bias) > _SWAMPING * size).any()
+    # Where masks meet, the other's range says nothing about its values.
+    is_mask = term.view.stream.name in fabric.showing and term.bias.any()
+    return centred(fabric, term) if cancels.all() and (swamps or is_mask) else term
 
 
 def multiply(fabric: Fabric, a: Affine, b: Affine) -> Affine:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from finnlike.core._design import Layer
 from finnlike.core._hardware_op import HardwareOp
-from finnlike.core._integers import MAX_BITS, Range, divisors, type_of
+from finnlike.core._integers import MAX_BITS, IntArray, Range, divisors, type_of
 from finnlike.custom_ops._reorder import Reorder
 from finnlike.custom_ops._requantize import Requantize
 from finnlike.transformation._rewiring import LayerNames
@@ -47,6 +47,8 @@ class Fabric:
         self.layers: list[Layer] = []
         self.streams: dict[str, Stream] = {}
         self.roundings: dict[str, Rounding] = {}  # by the stream of their results
+        # For a stream that switches a mask which counts as numbers: the integers that hide least.
+        self.showing: dict[str, IntArray] = {}
         self.origin = ""  # the source node that is being translated
         self._names = LayerNames(taken_names)
         self._precision = precision

@@ -1,15 +1,22 @@
 """Finds the mask in a tensor: a constant with huge entries, or `(1 - mask) * -1e9` and its like."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.core._allowances import LEAST_MASK, OF_SIZE
+from finnlike.core._allowances import LEAST_MASK, LEAST_SMALL_MASK, MASK_GAP, OF_SIZE
 from finnlike.transformation.streamline._curves import table_size, values_of
 from finnlike.transformation.streamline._expression import Reals
 from finnlike.transformation.streamline._float32 import as_stored
-from finnlike.transformation.streamline._masks import expanded, is_huge, magnitude, tabulated
+from finnlike.transformation.streamline._masks import (
+    expanded,
+    is_fill,
+    is_huge,
+    magnitude,
+    tabulated,
+)
 from finnlike.transformation.streamline._source import Source
 from finnlike.transformation.streamline._values import (
     Affine,
@@ -31,7 +38,7 @@ _LARGEST_TABLE = 1 << 24
 def has_mask(source: Source, name: str) -> bool:
     value = source.value(name)
     if isinstance(value, Fixed):
-        return bool(is_huge(value.values).any())
+        return bool(is_fill(value.values).any())
     return mask_in(source, name) is not None
 
 
@@ -40,10 +47,7 @@ def mask_in(source: Source, name: str) -> Masked | None:
     value = source.value(name)
     if not isinstance(value, Affine | Curve):
         return value if isinstance(value, Masked) else None
-    reach = value.view.range
-    if reach.most - reach.least >= _MOST_CASES or value.view.stream.errors.any():
-        return None
-    if magnitude(value) < LEAST_MASK or table_size(value) > _LARGEST_TABLE:
+    if not _has_few_cases(value) or magnitude(value) < LEAST_MASK:
         return None
     # In the model's own arithmetic, which is what makes 1 - 255 * (1 / 255) zero.
     table = _by_cases(as_stored(source, name))
@@ -55,6 +59,39 @@ def mask_in(source: Source, name: str) -> Masked | None:
     if not ordinary.any():
         shown = Affine.of(value.view, 0.0)
     return Masked.of(shown, value.view, hidden, table)
+
+
+def brings_mask(source: Source, constants: Reals, names: Iterable[str]) -> bool:
+    """Whether constants that go beside these tensors are far beyond them, or one has a mask."""
+    computed = [name for name in names if not isinstance(source.value(name), Fixed)]
+    if is_huge(constants).any() or any(mask_in(source, name) for name in computed):
+        return True
+    values = (source.live(name) for name in computed)
+    sizes = (source.proof.probes.size(value.view, value.expression) for value in values)
+    return bool(is_fill(constants).any() and np.abs(constants).max() >= MASK_GAP * max(sizes))
+
+
+def small_mask_in(value: Live) -> Masked | None:
+    """A term like `(1 - mask) * -1e4`, or one with -1e4 in its bias, as the rest plus fills."""
+    if isinstance(value, Affine):
+        spread = np.abs(value.scale) * value.view.range.magnitude
+        large = np.abs(value.bias) >= np.maximum(LEAST_SMALL_MASK, 2 * spread)
+        if large.any():
+            rest = Affine.of(value.view, value.scale, np.where(large, 0, value.bias))
+            return Masked.of(rest, None, large, value.bias)
+    if not _has_few_cases(value) or magnitude(value) < LEAST_SMALL_MASK:
+        return None
+    table = _by_cases(Curve(value.view, value.expression))
+    large = np.abs(table) >= LEAST_SMALL_MASK
+    ordinary = Curve(value.view, tabulated(value.view, np.where(large, 0, table)))
+    return Masked.of(ordinary, value.view, large, table)
+
+
+def _has_few_cases(value: Live) -> bool:
+    reach = value.view.range
+    if reach.most - reach.least >= _MOST_CASES or value.view.stream.errors.any():
+        return False
+    return table_size(value) <= _LARGEST_TABLE
 
 
 def operand(source: Source, node: NodeProto, name: str, shape: Shape) -> Masked:
@@ -71,8 +108,8 @@ def operand(source: Source, node: NodeProto, name: str, shape: Shape) -> Masked:
     assert isinstance(other, Affine | Curve | Masked)
     view = (other.shown if isinstance(other, Masked) else other).view
     view = replace(view, index=np.broadcast_to(np.int64(-1), shape))
-    shown = Affine.of(view, 0.0, np.where(is_huge(values), 0, values))
-    return Masked.of(shown, None, is_huge(values), values)
+    shown = Affine.of(view, 0.0, np.where(is_fill(values), 0, values))
+    return Masked.of(shown, None, is_fill(values), values)
 
 
 def condition_of(source: Source, name: str) -> tuple[View | None, Reals]:

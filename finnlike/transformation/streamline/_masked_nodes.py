@@ -7,21 +7,29 @@ from functools import reduce
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.core._allowances import OF_SIZE
+from finnlike.core._allowances import LEAST_MASK, OF_SIZE
 from finnlike.transformation.streamline import _masked_readers as readers
 from finnlike.transformation.streamline._arithmetic import add, with_integer_for
 from finnlike.transformation.streamline._curves import described, settled
 from finnlike.transformation.streamline._elementwise import applied
 from finnlike.transformation.streamline._expression import Constant, Reals, evaluate
 from finnlike.transformation.streamline._float32 import stored_constant, stored_in
-from finnlike.transformation.streamline._mask_operands import condition_of, has_mask, operand
+from finnlike.transformation.streamline._mask_operands import (
+    brings_mask,
+    condition_of,
+    has_mask,
+    operand,
+    small_mask_in,
+)
 from finnlike.transformation.streamline._masks import (
     Ranks,
     expanded,
-    huge_part,
+    is_fill,
     is_huge,
     jointly,
     magnitude,
+    note_switch,
+    part_from,
     simplest,
     through_ranks,
 )
@@ -34,8 +42,9 @@ from finnlike.transformation.streamline._movement import (
     pads_a_constant,
 )
 from finnlike.transformation.streamline._pointwise import POINTWISE, pointwise
+from finnlike.transformation.streamline._precision import NOISE
 from finnlike.transformation.streamline._source import Source, setting
-from finnlike.transformation.streamline._values import Affine, Fixed, Live, Masked
+from finnlike.transformation.streamline._values import Affine, Curve, Fixed, Live, Masked
 
 Result = Masked | Live | None
 
@@ -60,18 +69,25 @@ def translate_masked(source: Source, node: NodeProto) -> bool:
 
 
 def _sum(source: Source, node: NodeProto) -> Result:
+    fabric, shape = source.fabric, source.shape(node.output[0])
+    for value in map(source.value, node.input):
+        if isinstance(value, Affine | Curve) and (small := small_mask_in(value)) and small.switch:
+            note_switch(fabric, small.switch, small.fills)
     if not any(has_mask(source, name) for name in node.input):
         return None
-    fabric, shape = source.fabric, source.shape(node.output[0])
     terms = [operand(source, node, name, shape) for name in node.input]
     terms = [terms[0], -terms[1]] if node.op_type == "Sub" else terms
     if not any(is_huge(term.fills).any() for term in terms):
         return None
-    terms = [huge_part(fabric, term) for term in terms]
-    fills = np.abs(np.hstack([term.used_fills for term in terms]))
+    least = min(np.abs(t.fills).min(where=is_huge(t.fills), initial=np.inf) for t in terms)
+    inner = [small_mask_in(term.shown) or Masked.of(term.shown, None, False, 0) for term in terms]
     # Only then does the model lose what lies under the mask, as the flag does.
-    if sum(magnitude(term.shown) for term in terms) > OF_SIZE * fills.min():
+    if sum(magnitude(each.shown) for each in inner) > OF_SIZE * least:
         return None
+    # A small mask stays a number, but under a huge one float32 may still show it.
+    smalls = [replace(each, fills=np.where(is_huge(each.fills), 0, each.fills)) for each in terms]
+    smalls = [each for each in (*smalls, *inner) if np.abs(each.fills).max() > least * NOISE / 4]
+    terms = [part_from(fabric, term, LEAST_MASK) for term in terms]
 
     def plus(a: Live, b: Live) -> Live:
         for x, y in ((a, b), (b, a)):
@@ -81,10 +97,11 @@ def _sum(source: Source, node: NodeProto) -> Result:
             return described(a.view, a.expression + b.expression)
         return add(fabric, settled(fabric, a), settled(fabric, b))
 
-    terms = jointly(fabric, terms)
+    parts = jointly(fabric, [*terms, *smalls])
+    terms = parts[: len(terms)]
     hidden = reduce(np.maximum, (term.hidden for term in terms))
     with np.errstate(invalid="ignore"):
-        total = reduce(np.add, (term.fills for term in terms))
+        total = reduce(np.add, (part.fills for part in parts))
     fills = evaluate(stored_in(source, node.output[0], Constant(total)))
     shown = reduce(plus, (term.shown for term in terms))
     return simplest(fabric, Masked.of(shown, terms[0].switch, hidden, fills))
@@ -95,7 +112,7 @@ def _where(source: Source, node: NodeProto) -> Result:
     constants = [name for name in branches if isinstance(source.value(name), Fixed)]
     if not constants:
         return None
-    cover = max(constants, key=lambda name: is_huge(source.reals(name)).mean())
+    cover = max(constants, key=lambda name: is_fill(source.reals(name)).mean())
     other, shape = branches[cover == branches[0]], source.shape(node.output[0])
     under = operand(source, node, other, shape)
     if not (isinstance(source.value(condition), Fixed) or under.hidden.any()):
@@ -114,16 +131,16 @@ def _where(source: Source, node: NodeProto) -> Result:
 
 def _pad(source: Source, node: NodeProto) -> Result:
     real, name = pad_value(source, node), node.input[0]
-    if not (is_huge(real) or isinstance(source.value(name), Masked)):
+    if not brings_mask(source, np.array(real), [name]):
         return None
     fabric, positions = source.fabric, pad_positions(source, node)
     mask = operand(source, node, name, source.shape(name))
     x = settled(fabric, mask.shown)
-    if not is_huge(real):
+    if not is_fill(real):
         x = with_integer_for(fabric, x, real)
     elif not x.view.has_padding:  # Any integer will do, so take one that is there.
         x = replace(x, view=replace(x.view, pad=x.view.range.least))
-    border = Masked.of(x, None, is_huge(real), real)
+    border = Masked.of(x, None, is_fill(real), real)
 
     def with_border(ranks: list[Ranks]) -> Ranks:
         inside, outside = ranks
@@ -139,7 +156,8 @@ def _pad(source: Source, node: NodeProto) -> Result:
 def _concat(source: Source, node: NodeProto) -> Result:
     axis = setting(node, "axis") % len(source.shape(node.output[0]))
     names = [name for name in node.input if source.shape(name)[axis]]
-    if not any(has_mask(source, name) for name in names):
+    constants = [source.reals(x).ravel() for x in names if isinstance(source.value(x), Fixed)]
+    if not brings_mask(source, np.hstack([0.0, *constants]), names):
         return None
     parts = [operand(source, node, name, source.shape(name)) for name in names]
     return readers.joined(source.fabric, parts, axis)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from onnx import NodeProto
 
+from finnlike.core._allowances import LEAST_FILL
 from finnlike.transformation.streamline import _reductions
 from finnlike.transformation.streamline._arithmetic import levelled
 from finnlike.transformation.streamline._attention import NEGLIGIBLE_GAP, softmax, softmax_axis
@@ -18,9 +19,9 @@ from finnlike.transformation.streamline._mask_operands import mask_in, operand
 from finnlike.transformation.streamline._masks import (
     Ranks,
     filled,
-    huge_part,
-    is_huge,
+    is_fill,
     magnitude,
+    part_from,
     rank_table,
     through_ranks,
     whole,
@@ -48,9 +49,14 @@ def translate_reader(source: Source, node: NodeProto) -> bool:
         return False
     name = _reductions.scores_of(source, node) if kind in _reductions.RANKINGS else node.input[0]
     mask = mask_in(source, name)
-    if mask is None or not is_huge(mask.fills).any():
+    if mask is None:
         return False
-    if not _lies_outside(mask := huge_part(source.fabric, mask)):
+    least = max(LEAST_FILL, 2 * magnitude(mask.shown))
+    if not (np.abs(mask.fills) >= least).any():
+        return False
+    mask = part_from(source.fabric, mask, least)
+    gaps = np.diff(np.unique(mask.used_fills))
+    if not _lies_outside(mask) or (kind == "Softmax" and (gaps < NEGLIGIBLE_GAP).any()):
         return False
     _READERS[kind](source, node, mask)
     return True
@@ -59,7 +65,7 @@ def translate_reader(source: Source, node: NodeProto) -> bool:
 def _lies_outside(mask: Masked) -> bool:
     """Whether every fill is far below all that is shown, or far above it."""
     fills = np.abs(mask.used_fills)
-    return bool(is_huge(fills).all() and (fills >= 2 * magnitude(mask.shown)).all())
+    return bool(is_fill(fills).all() and (fills >= 2 * magnitude(mask.shown)).all())
 
 
 def _quantize(source: Source, node: NodeProto, mask: Masked) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from finnlike.core._allowances import LEAST_MASK
+from finnlike.core._allowances import LEAST_FILL, LEAST_MASK, LEAST_SMALL_MASK
 from finnlike.transformation.streamline._arithmetic import add, combined, multiply
 from finnlike.transformation.streamline._curves import settled
 from finnlike.transformation.streamline._expression import (
@@ -40,7 +40,13 @@ Ranks = Affine | Fixed
 
 
 def is_huge(values: Any) -> Any:
+    """So large that they erase what they are added to."""
     return np.abs(np.asarray(values, np.float64)) >= LEAST_MASK
+
+
+def is_fill(values: Any) -> Any:
+    """So large that they would cost precision, if they shared a stream with other values."""
+    return np.abs(np.asarray(values, np.float64)) >= LEAST_FILL
 
 
 def magnitude(value: Live) -> float:
@@ -56,18 +62,26 @@ def simplest(fabric: Fabric, value: Masked) -> Masked | Live:
         raise Unmappable("it makes NaN of a mask's infinity; use a finite constant, such as -1e9")
     if not value.hidden.any():
         return value.shown
-    if value.switch is None and isinstance(value.shown, Affine) and not is_huge(value.fills).any():
+    if value.switch is None and isinstance(value.shown, Affine) and not is_fill(value.fills).any():
         return merged(fabric, value)
     return value
 
 
-def huge_part(fabric: Fabric, mask: Masked) -> Masked:
-    """With its ordinary fills among what is shown, as when -1e4 and -1e9 hide different places."""
-    huge = is_huge(mask.fills)
-    if huge[mask.hidden != 0].all():
+def part_from(fabric: Fabric, mask: Masked, least: float) -> Masked:
+    """With its smaller fills among what is shown, as when -1 and -1e9 hide different places."""
+    large = np.abs(mask.fills) >= least
+    if large[mask.hidden != 0].all():
         return mask
-    shown = merged(fabric, Masked.of(mask.shown, mask.switch, mask.hidden * ~huge, mask.fills))
-    return Masked.of(shown, mask.switch, huge, mask.fills)
+    shown = merged(fabric, Masked.of(mask.shown, mask.switch, mask.hidden * ~large, mask.fills))
+    return Masked.of(shown, mask.switch, large, mask.fills)
+
+
+def note_switch(fabric: Fabric, switch: View, table: Reals) -> None:
+    """Keeps the fills of this table, which goes by case, out of the sizes that probes find."""
+    counts = (np.abs(table) >= LEAST_SMALL_MASK).reshape(len(table), -1).sum(axis=1)
+    if np.ptp(counts):
+        cases = np.flatnonzero(counts == counts.min())
+        fabric.showing[switch.stream.name] = cases + switch.range.least
 
 
 def merged(fabric: Fabric, value: Masked) -> Affine:
@@ -81,6 +95,7 @@ def merged(fabric: Fabric, value: Masked) -> Affine:
     if value.switch is None:
         (hidden,), (fills,) = value.hidden, value.fills
         return Affine.of(x.view, np.where(hidden, 0, x.scale), np.where(hidden, fills, x.bias))
+    note_switch(fabric, value.switch, value.fills)
     kept = multiply(fabric, x, _of_switch(fabric, value.switch, 1 - value.hidden))
     if not value.fills.any():
         return kept

@@ -5,7 +5,7 @@ It is measured on made-up codes of the nearest quantizers, which depend on the m
 
 import numpy as np
 
-from finnlike.core._allowances import LEAST_MASK, OF_SIZE
+from finnlike.core._allowances import LEAST_MASK, OF_SIZE, largest_ordinary
 from finnlike.core._integers import IntArray, container
 from finnlike.core.datatype import DataType
 from finnlike.custom_ops._lookup import Lookup
@@ -31,10 +31,10 @@ class Probes:
         self._zeros: dict[str, float] = {}
         self._values: dict[str, IntArray] = {}
 
-    def start_at(self, quantized: Affine) -> None:
+    def start_at(self, quantized: Affine, zero_point: float) -> None:
         stream = quantized.view.stream
         if stream.datatype.bitwidth() <= _WIDEST_QUANTIZER:
-            zeros = -quantized.bias / np.where(quantized.scale == 0, 1, quantized.scale)
+            zeros = (zero_point - quantized.bias) / np.where(quantized.scale, quantized.scale, 1)
             self._zeros[stream.name] = float(np.median(zeros))
 
     def size(self, view: View, function: Expression) -> float:
@@ -57,7 +57,8 @@ class Probes:
 
     def _stream(self, wanted: str) -> IntArray:
         writers = {layer.outputs[0]: layer for layer in self._fabric.layers}
-        values, pending = self._values, [wanted]
+        values = {name: x for name, x in self._values.items() if name not in self._fabric.showing}
+        pending = [wanted]
         while wanted not in values:
             name = pending[-1]
             if name in self._zeros or name not in writers:
@@ -73,6 +74,8 @@ class Probes:
                 if rounding := self._fabric.roundings.get(name):
                     y = _never_lost(y, rounding, values[rounding.input], op.outputs[0].datatype)
                 values[name] = y.astype(container(op.outputs[0].datatype))
+            if name in self._fabric.showing:
+                values[name] = _unmasked(values[name], self._fabric.showing[name])
             pending.pop()
         # The streams on the way may be large, and are seldom asked for again.
         self._values = {name: values[name] for name in values if name in self._zeros}
@@ -91,9 +94,20 @@ class Probes:
         return whole.astype(container(stream.datatype))
 
 
+def _unmasked(switch: IntArray, showing: IntArray) -> IntArray:
+    """With integers that hide nothing, since a row of nothing but masks has no size."""
+    others = np.resize(showing, switch.shape).astype(switch.dtype)
+    return np.where(np.isin(switch, showing), switch, others)
+
+
 def _never_lost(y: IntArray, rounding: Rounding, x: IntArray, datatype: DataType) -> IntArray:
     """A value that was rounded to zero becomes one unit, and so is told from a true zero."""
-    reals = evaluate(rounding.function, x.reshape(len(x), -1, rounding.channels)).reshape(y.shape)
+    x = x.reshape(len(x), -1, rounding.channels)
+    reals = evaluate(rounding.function, x).reshape(y.shape)
+    if not reals.any() and (ramp := as_ramp(rounding.function)):
+        # A Relu that is off in all frames has the size of its input.
+        sizes = np.abs(ramp.slope * x + ramp.offset).reshape(y.shape)
+        return sizes.clip(max=datatype.max()).astype(np.int64)
     return np.where(y == 0, np.sign(reals).clip(datatype.min(), datatype.max()).astype(np.int64), y)
 
 
@@ -102,4 +116,4 @@ def _largest(frames: list[Reals]) -> float:
     sizes = np.abs(np.stack(frames))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     sizes = sizes[sizes < LEAST_MASK] if (sizes < LEAST_MASK).any() else sizes
-    return float(sizes[sizes <= _OUTLYING * np.median(sizes)].max()) if sizes.size else 0.0
+    return largest_ordinary(sizes[sizes <= _OUTLYING * np.median(sizes)]) if sizes.size else 0.0

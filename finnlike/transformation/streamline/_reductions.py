@@ -250,7 +250,8 @@ def _in_same_order(source: Source, x: Affine, axis: int) -> View:
     source.proof.require_close(x)
     x = replace(x, view=x.view.as_exact())
     # With one scale, only the order of the biases' fractions matters, not their size.
-    whole, fraction = np.divmod(x.bias / abs(x.scale.item()), 1)
+    # A zero point leaves whole numbers but for float64's noise, which must not break a draw.
+    whole, fraction = np.divmod(np.rint(x.bias / abs(x.scale.item()) * 2.0**24) / 2.0**24, 1)
     distinct, rank = np.unique(fraction, return_inverse=True)
     room = 1 << (len(distinct) - 1).bit_length()
     return fabric.scaled(x.view, np.sign(x.scale) * room, whole * room + rank.reshape(whole.shape))

@@ -3,6 +3,8 @@
 from onnx import NodeProto
 
 from finnlike.core._nodes import describe
+from finnlike.transformation.streamline._mask_operands import small_mask_in
+from finnlike.transformation.streamline._masks import is_fill
 from finnlike.transformation.streamline._movement import MOVES
 from finnlike.transformation.streamline._precision import MOST_BITS, REMEDY
 from finnlike.transformation.streamline._proof import Shortfall
@@ -31,11 +33,24 @@ def refusal(source: Source, shortfall: Shortfall) -> str:
     while first.op_type in MOVES and source.producers.get(first.input[0]) in nodes:
         first = source.producers[first.input[0]]
     where = "its result" if first is nodes[-1] else f"the result at {describe(nodes[-1])}"
+    remedy = REMEDY
+    if masking := next((node for node in nodes if _adds_wide_mask(source, node)), None):
+        remedy = f"raise the mask that {describe(masking)} adds to 1e9 in size, or {REMEDY}"
     return (
         f"{describe(first)} cannot become hardware: no quantizer follows it, and the proven range "
         f"of its values is too wide for fixed point. Even with up to {MOST_BITS} bits, {where} "
-        f"could be off by more than it can bear; {REMEDY}"
+        f"could be off by more than it can bear; {remedy}"
     )
+
+
+def _adds_wide_mask(source: Source, node: NodeProto) -> bool:
+    """One that is too small to be a flag, but takes much of the width."""
+    value = source.values.get(node.output[0])
+    if node.op_type not in ("Add", "Sub", "Sum") or not isinstance(value, Affine | Curve):
+        return False
+    terms = (value, *map(source.values.get, node.input))
+    masks = (small_mask_in(term) for term in terms if isinstance(term, Affine | Curve))
+    return any(mask and is_fill(mask.fills).any() for mask in masks)
 
 
 def _is_rounded(source: Source, node: NodeProto) -> bool:

@@ -206,7 +206,9 @@ class Source:
     def record(self, quantization: Quantization, value: Affine) -> None:
         name = quantization.nodes[-1].output[0]
         self.values[name] = value
-        self.proof.probes.start_at(value)
+        own = quantization.nodes[-quantization.own]
+        zero = self.optional(own, 2) if own.op_type == "QuantizeLinear" else None
+        self.proof.probes.start_at(value, 0.0 if zero is None else float(np.median(zero)))
         self.absorbed.update(node.output[0] for node in quantization.nodes)
         self.built_with.update((node.name, self.fabric.origin) for node in quantization.nodes)
         self.checkpoints[name] = Checkpoint(value, quantization.nodes[-quantization.own :])

@@ -46,11 +46,14 @@ from finnlike.transformation.streamline._values import (
     Affine,
     AfterFabric,
     BeforeFabric,
+    Curve,
     Fixed,
+    Masked,
     Stream,
     Unmappable,
     View,
 )
+from finnlike.transformation.streamline._winners import forks_of_differences, on_one_scale
 from finnlike.transformation.streamline._writable import require_built, require_known
 
 _SUMS = ("GlobalAveragePool", "ReduceMean", "ReduceSum")
@@ -142,6 +145,7 @@ class _Walk:
             yield blocker
             return
         is_constant = source.executor.is_constant
+        forks = set(forks_of_differences(source.model.graph.node, is_constant).values())
         for node in sorted(source.model.graph.node, key=lambda n: not is_constant(n.output[0])):
             # A quantizer that went ahead of its pool or join has taken the nodes on the way along.
             if node.output[0] in source.absorbed:
@@ -149,6 +153,9 @@ class _Walk:
             source.fabric.origin = node.name
             try:
                 _translate_node(source, self.inputs, node)
+                for name in forks.intersection(node.output):
+                    if isinstance(value := source.values[name], Affine | Curve | Masked):
+                        source.values[name] = on_one_scale(source.fabric, value)
             except Unmappable as reason:
                 yield f"{describe(node)} cannot become hardware: {reason}"
                 self._step_over(node)

@@ -6,7 +6,7 @@ from onnx import TensorProto
 from tests.networks.deep import layers
 from tests.networks.deep.network import FRAMES, LEAST_MASK, Tensor, single
 
-_MAGNITUDES = (1e4, 1e9, 1e9, float(np.finfo(np.float32).max), np.inf)
+_MAGNITUDES = (1e3, 1e4, 1e6, 1e9, 1e9, float(np.finfo(np.float32).max), np.inf)
 
 
 def _pattern(net, shape):
