@@ -7,11 +7,16 @@ import tempfile
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from finnlike.core._numpy_kernels import Array
 from finnlike.errors import InputError
+
+
+class _TooLong(Exception):
+    pass
 
 
 def map_file(path: str | os.PathLike[str]) -> Array | dict[str, Array]:
@@ -27,6 +32,12 @@ def map_file(path: str | os.PathLike[str]) -> Array | dict[str, Array]:
         return _map_archive(path) if is_archive else _map_array(path)
     # NumPy, zipfile and the decompressors each have errors of their own for damaged bytes.
     except Exception as error:
+        if isinstance(error, _TooLong):
+            raise InputError(
+                f"{path} is longer than its header says. If it holds several arrays in a row, "
+                "save them as one, or by name with numpy.savez; else it is damaged, as by a "
+                "transfer in text mode, so copy it again"
+            ) from None
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise InputError(f"cannot read {path}: {error.strerror}") from error
         raise InputError(
@@ -37,7 +48,9 @@ def map_file(path: str | os.PathLike[str]) -> Array | dict[str, Array]:
 
 def _map_array(path: str | os.PathLike[str]) -> Array:
     with warnings.catch_warnings(action="ignore"):  # about the syntax of a damaged header
-        mapped: Array = np.lib.format.open_memmap(path, mode="r")
+        mapped: np.memmap[Any, Any] = np.lib.format.open_memmap(path, mode="r")
+    if Path(path).stat().st_size > mapped.offset + mapped.nbytes:
+        raise _TooLong
     return mapped
 
 

@@ -16,7 +16,7 @@ from . import uart, zynq
 from .conversion import CONSTANTS
 from .description import FILE, Description, DriverError, Tensor
 from .driver import Driver
-from .frames import as_frames, numbers, require_equally_many
+from .frames import as_frames, load_arrays, numbers, require_equally_many
 
 _REFUSED, _MISMATCH = 2, 3
 # The host's float steps, such as a last Softmax, may differ this much between libraries.
@@ -70,7 +70,7 @@ def _execute(design: Description, options: argparse.Namespace) -> int:
     if len(names) > 1 and path.suffix != ".npz":
         raise DriverError(f"the model has the outputs {names}; write them to a .npz file")
     _check_destination(path, design, options)
-    outputs = _outputs(design, options, _load(options.inputfile))
+    outputs = _outputs(design, options, load_arrays(options.inputfile))
     content = io.BytesIO()  # NumPy cannot save straight into a pipe.
     if path.suffix != ".npz":
         np.save(content, outputs[0])
@@ -94,6 +94,8 @@ def _check_destination(path: Path, design: Description, options: argparse.Namesp
         read += folder.glob(pattern)
     if path.is_file() and any(each.exists() and each.samefile(path) for each in read):
         raise DriverError(f"cannot write {path}: it is an input of this command; name another file")
+    if path.is_file() and path.resolve().suffix == ".onnx":
+        raise DriverError(f"cannot write {path}: it holds a model; name another file")
 
 
 def _measure(design: Description, options: argparse.Namespace) -> int:
@@ -106,10 +108,12 @@ def _measure(design: Description, options: argparse.Namespace) -> int:
 
 def _validate(design: Description, options: argparse.Namespace) -> int:
     tensors = design.model_outputs
-    inputs = _load(options.inputfile)
+    inputs = load_arrays(options.inputfile)
     given = as_frames(inputs, design.model_inputs)[:1]
-    expected = as_frames(_load(options.expected), tensors, "output") if options.expected else []
-    labels = [numbers(_load(options.labels), "the labels").ravel()] if options.labels else []
+    expected = (
+        as_frames(load_arrays(options.expected), tensors, "output") if options.expected else []
+    )
+    labels = [numbers(load_arrays(options.labels), "the labels").ravel()] if options.labels else []
     require_equally_many([*given, *expected, *labels], "the files")
     outputs = _outputs(design, options, inputs)
     for wanted in labels:
@@ -149,17 +153,3 @@ def _outputs(design: Description, options: argparse.Namespace, inputs: Any) -> l
     with Driver(design.folder, bitfile=options.bitfile, port=options.port) as driver:
         outputs = driver.execute(inputs)
     return list(outputs.values()) if isinstance(outputs, dict) else [outputs]
-
-
-def _load(path: Path) -> Any:
-    try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return dict(loaded)
-    # NumPy, zipfile and the decompressors each have errors of their own for damaged bytes.
-    except Exception as error:
-        if isinstance(error, OSError) and error.filename:
-            raise
-        raise DriverError(f"{path} is not a whole .npy or .npz file of numbers") from None

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import operators
 from .description import Description, DriverError, Port
-from .frames import accepted, require_on_grid
+from .frames import accepted, load_arrays, require_on_grid
 from .packing import pack, unpack
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ class Conversion:
         try:
             self._host = runpy.run_path(str(design.folder / HOST))
             self._constants = [
-                np.load(design.folder / CONSTANTS / f"{number}.npy")
+                load_arrays(design.folder / CONSTANTS / f"{number}.npy")
                 for number in range(self._host["CONSTANTS"])
             ]
-        except (OSError, ValueError, EOFError) as error:
+        except (OSError, ValueError, DriverError) as error:
             raise DriverError(f"{design.folder} is not whole; copy it again: {error}") from None
 
     def to_bytes(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[np.uint8]]:

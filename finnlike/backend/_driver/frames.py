@@ -9,7 +9,27 @@ import numpy as np
 from .description import DriverError, Grid, Tensor
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from numpy.typing import NDArray
+
+
+def load_arrays(path: Path) -> Any:
+    """An array from a .npy file, or a dict of them from a .npz file."""
+    with path.open("rb") as file:
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            if not isinstance(loaded, np.ndarray):
+                return dict(loaded)
+        # NumPy, zipfile and the decompressors each have errors of their own for damaged bytes.
+        except Exception:
+            raise DriverError(f"{path} is not a whole .npy or .npz file of numbers") from None
+        if file.read(1):
+            raise DriverError(
+                f"{path} is longer than its header says: it holds several arrays in a row, "
+                "or is damaged, as by a transfer in text mode"
+            )
+    return loaded
 
 
 def as_frames(given: Any, tensors: Sequence[Tensor], what: str = "input") -> list[NDArray[Any]]:
