@@ -1,6 +1,7 @@
 """`finnlike run`: a built design or a bare model, here or on a cluster."""
 
 from argparse import Namespace
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,9 @@ from finnlike.errors import InputError
 
 if TYPE_CHECKING:
     from finnlike.builder._parallel._cluster_run import RemoteDesign
+
+# How the files that a run writes begin: .npy, .npz and the statistics.
+_RESULTS_START = (b"\x93NUMPY", b"PK\x03\x04", b'{\n  "')
 
 
 def run_frames(options: Namespace, shapes: Shapes) -> None:
@@ -45,8 +49,28 @@ def _check_destinations(options: Namespace) -> None:
     for path in filter(None, (output, stats)):
         read = folder_files(design) if design.is_dir() else model_files(design)
         check_file_destination(path, chain([options.input], read))
+        if model := _model_stored_in(path):
+            raise InputError(
+                f"cannot write {path}: it holds the model {model}; choose another file"
+            )
     if stats and same_file(output, stats) and not output.is_char_device():
         raise InputError(f"-o and --stats both name the file {output}; give each its own")
+
+
+def _model_stored_in(path: Path) -> Path | None:
+    """A folder does not say which model it was built from, so none may be replaced."""
+    with suppress(OSError):
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            if file.read(6).startswith(_RESULTS_START):
+                return None
+    for model in (path, *path.resolve().parent.glob("*.onnx")):
+        with suppress(InputError):
+            parts = [*model_files(model)]  # Only the end tells whether it is a model.
+            if any(same_file(path, part) for part in parts):
+                return model
+    return None
 
 
 def _run_design(
