@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import ModelProto
 
-from finnlike.builder._saved_graph import check_saved_graph
+from finnlike.builder._saved_graph import check_saved_graph, warn_if_outdated
 from finnlike.builder._settings import by_input, datatype_named
 from finnlike.core._load import load_model
 from finnlike.core._partition import is_streamlined
@@ -37,9 +37,9 @@ def import_source(model: Model, datatypes: Datatypes = None, shapes: Shapes = No
     if is_streamlined(source):
         if types or shapes is not None:
             raise InputError("the model is streamlined already, so its inputs cannot change")
-        check_saved_graph(
-            source, str(model) if isinstance(model, str | os.PathLike) else "the model"
-        )
+        label = str(model) if isinstance(model, str | os.PathLike) else "the model"
+        check_saved_graph(source, label)
+        warn_if_outdated(source, label)
         return source
     source, _ = ImportModel(by_input(shapes, inputs, "shape")).apply(source)
     for name, given in types.items():

@@ -52,6 +52,10 @@ class HostPort:
     first: int | None = None
 
     @property
+    def is_of_first_release(self) -> bool:
+        return self.tensor is None
+
+    @property
     def codes(self) -> Codes | None:
         if self.low is None or self.high is None:
             return None
@@ -66,6 +70,11 @@ def mark_port(graph: GraphProto, tensor: str, port: HostPort) -> None:
 
 def is_streamlined(model: ModelWrapper) -> bool:
     return HARDWARE_DOMAIN in model.get_opset_imports()
+
+
+def is_of_first_release(model: ModelWrapper) -> bool:
+    """Whether that release streamlined it. Later stages keep the ports as they are."""
+    return any(port.is_of_first_release for port in _ports(model.graph, "output").values())
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx import numpy_helper
 
 from finnlike import build, load, sweep
+from finnlike.backend._driver.description import DriverError
+from finnlike.backend._driver.frames import load_arrays
 from finnlike.builder._steps import Steps
 from finnlike.core._array_file import map_file
 from finnlike.errors import InputError
@@ -156,3 +159,41 @@ def test_unexpected_error_is_short_but_fails_the_tests(cli, tmp_path, monkeypatc
     assert (status, printed.startswith(said), str(details) in printed) == (1, True, True)
     assert len(printed) < 700
     assert "in trip" in details.read_text()
+
+
+@pytest.mark.parametrize("kind", ["line ends", "two arrays", "member"])
+def test_array_file_longer_than_its_header_is_refused(tmp_path, kind):
+    whole, path = saved(np.save, np.arange(24, dtype="f")), tmp_path / "x"
+    path.write_bytes(whole.replace(b"\n", b"\r\n") if kind == "line ends" else whole * 2)
+    if kind == "member":
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("x.npy", whole * 2)
+    else:
+        with pytest.raises(DriverError, match="longer than its header"):
+            load_arrays(path)
+    with pytest.raises(InputError, match=r"longer than its header.*several arrays"):
+        map_file(path)
+
+
+def recast(graph, prefix, change):
+    tensor = [each for each in graph.initializer if each.name.startswith(prefix)][-1]
+    tensor.CopyFrom(numpy_helper.from_array(change(numpy_helper.to_array(tensor)), tensor.name))
+
+
+DAMAGE = {
+    "empty operand": lambda g: g.node[0].input.__setitem__(1, ""),
+    "second input": lambda g: g.input.append(g.input[0]),
+    "constant as input": lambda g: g.input.add(name=g.initializer[0].name, type=g.input[0].type),
+    "other output shape": lambda g: g.output[0].type.tensor_type.shape.dim.add(dim_value=2),
+    "complex on the host": lambda g: recast(g, "host_", lambda x: x.astype(complex)),
+    "complex weights": lambda g: recast(g, "MatrixVector", lambda x: x.astype(complex)),
+    "too many constants": lambda g: recast(g, ("Thr", "Req"), lambda x: np.tile(x, 3)),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_inconsistent_saved_graph_is_refused(mlp_folder, tmp_path, kind):
+    model = onnx.load(mlp_folder / "intermediate_models/streamlined.onnx")
+    DAMAGE[kind](model.graph)
+    with pytest.raises(InputError, match="the model is damaged"):
+        build(model, tmp_path / "out", quiet=True)

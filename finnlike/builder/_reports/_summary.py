@@ -11,6 +11,8 @@ from finnlike.core._partition import HostPort, Partition
 from finnlike.custom_ops._fifo import Fifo
 
 _BASIS = "These are predictions of what Yosys 0.71 counts. A vendor's tools will count otherwise."
+# Behind these, the first release gave a port the scale of the quantizer's result, not of its input.
+_MISSTATED = ("MultiThreshold", "QuantizeLinear", "Trunc")
 
 
 def summarize(
@@ -27,7 +29,7 @@ def summarize(
     fits = not shortfall(used, board, target.clock_mhz)
     bandwidth = {"used": used.bandwidth, "available": board.dram.bandwidth(target.clock_mhz)}
     ports = {
-        key: [_port(port, name, design) for port, name in zip(hosts, names, strict=True)]
+        key: [_port(port, name, partition) for port, name in zip(hosts, names, strict=True)]
         for key, hosts, names in (
             ("inputs", partition.inputs, design.inputs),
             ("outputs", partition.outputs, design.outputs),
@@ -84,13 +86,13 @@ def _stream(name: str, design: Design) -> dict[str, Any]:
     }
 
 
-def _port(host: HostPort, stream: str, design: Design) -> dict[str, Any]:
+def _port(host: HostPort, stream: str, partition: Partition) -> dict[str, Any]:
     entry = {
         "name": host.name,
         "datatype": host.datatype,
         "shape": host.shape,
         "stream": stream,
-        "lanes": design.streams[stream].lanes,
+        "lanes": partition.design.streams[stream].lanes,
     }
     keys = ["scale", "bias", "tensor", "host_nodes", "order"]
     if host.direction == "input":
@@ -99,4 +101,9 @@ def _port(host: HostPort, stream: str, design: Design) -> dict[str, Any]:
     for key in ("scale", "bias", "low", "high"):
         if isinstance(values := entry.get(key), list) and len(values) == 1:
             entry[key] = values[0]
+    if host.direction == "input" and host.is_of_first_release:
+        entry["digits"] = None
+        is_fixed_point = host.datatype.startswith("FIXED")
+        if is_fixed_point or any(node.op_type in _MISSTATED for node in partition.before):
+            entry["scale"] = entry["bias"] = None
     return entry

@@ -206,7 +206,9 @@ def ports(findings: Findings) -> Markup:
     )
 
 
-def _factor(value: float | list[float]) -> str:
+def _factor(value: float | list[float] | None) -> str:
+    if value is None:
+        return "unknown"
     return f"{len(value):,} values" if isinstance(value, list) else f"{value + 0:.6g}"
 
 
