@@ -13,7 +13,7 @@ from finnlike.builder import _engines, _layout
 from finnlike.builder._frames import Array, Frames, Tensors, as_frames
 from finnlike.builder._host import Host
 from finnlike.builder._output_folder import finish_publishing
-from finnlike.builder._output_manifest import blaming_edits
+from finnlike.builder._output_manifest import blaming_edits, require_keys
 from finnlike.builder._settings import engine_named
 from finnlike.core._load import load_model
 from finnlike.errors import InputError
@@ -21,6 +21,13 @@ from finnlike.errors import InputError
 if TYPE_CHECKING:
     from finnlike.backend._hls._cppsim import CppSimulator
     from finnlike.backend._rtl._rtlsim import RtlSimulator
+
+# What the summary of every release has.
+_SUMMARY_KEYS = (
+    *("board", "clock_mhz", "target_cycles", "estimate_only", "cycles_per_frame"),
+    *("frames_per_second", "latency_cycles", "resources", "available", "fits", "fifo_bits"),
+    *("part", "layers", "host_ops", "inputs", "outputs", "verification"),
+)
 
 
 class Accelerator:
@@ -182,4 +189,5 @@ def _read_summary(directory: Path) -> dict[str, Any]:
         ) from None
     if newer:
         raise InputError(f"{directory} comes from a newer finnlike; upgrade finnlike to open it")
+    require_keys(directory / _layout.SUMMARY, summary, _SUMMARY_KEYS)
     return summary

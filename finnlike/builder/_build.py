@@ -14,7 +14,13 @@ from finnlike.builder._accelerator import Accelerator
 from finnlike.builder._console import Console
 from finnlike.builder._frames import Frames
 from finnlike.builder._options import Options
-from finnlike.builder._output_folder import check_destination, publish, replaceable_input, withdraw
+from finnlike.builder._output_folder import (
+    check_destination,
+    check_no_sweep,
+    publish,
+    replaceable_input,
+    withdraw,
+)
 from finnlike.builder._output_manifest import blaming_edits, folder_files, read_manifest
 from finnlike.builder._reports import _closing_lines
 from finnlike.builder._route import Route
@@ -100,6 +106,7 @@ def run_build(
     inputs = partial(_input_files, model, options, directory)
     spared = directory.spared() if directory else ()
     check_destination(folder, route.claimed, inputs(), spared)
+    check_no_sweep(folder)
     evidence = _evidence_folder(folder, inputs)
     console = Console(quiet=quiet)
     with console.step("Importing"):

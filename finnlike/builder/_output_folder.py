@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from finnlike.builder import _layout
 from finnlike.builder._output_manifest import (
     MANIFEST,
     Manifest,
@@ -52,6 +53,18 @@ def check_destination(
             f"{read} is an input of this command, and writing into {folder} would replace it; "
             "work from a copy outside that folder, or choose another output folder"
         )
+
+
+def check_no_sweep(folder: Path) -> None:
+    if holds(folder, _layout.SWEEP):
+        raise InputError(
+            f"a build in {folder} would replace the sweep there; choose another folder"
+        )
+
+
+def holds(folder: Path, name: str) -> bool:
+    """Whether finnlike wrote this file, and it is still there."""
+    return name in read_manifest(folder) and (folder / name).exists()
 
 
 def replaceable_input(

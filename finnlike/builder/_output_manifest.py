@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -55,20 +55,35 @@ def edited(folder: Path, names: Iterable[str], *known: Manifest) -> list[str]:
 
 
 @contextmanager
-def blaming_edits(folder: Path, names: Iterable[str]) -> Iterator[None]:
+def blaming_edits(folder: Path, names: Collection[str]) -> Iterator[None]:
     """Around code that trusts these generated files. If it trips, and one has changed, says so."""
     try:
         yield
     except (FinnlikeError, OSError, MemoryError):
         raise
     except Exception as error:
-        written = read_manifest(folder)
+        written, cause = read_manifest(folder), f"{type(error).__name__}: {error!s:.80}"
         for name in edited(folder, filter(written.get, names), written):
+            raise _damaged(folder / name, cause) from error
+        # Without a digest there is no telling. A folder that is made anew has them.
+        if unchecked := [x for x in names if not written.get(x) and (folder / x).exists()]:
             raise InputError(
-                f"{folder / name} was edited or damaged, and cannot be used "
-                f"({type(error).__name__}: {error!s:.80}); undo the change, or make it anew"
+                f"{folder} cannot be used ({cause}), probably since one of "
+                f"{', '.join(unchecked)} was edited or damaged; undo the change, or make it anew"
             ) from error
         raise
+
+
+def require_keys(path: Path, content: Mapping[str, object], keys: Iterable[str]) -> None:
+    if missing := [key for key in keys if key not in content]:
+        raise _damaged(path, f"it lacks {missing[0]!r}")
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path} was edited or damaged, and cannot be used ({cause}); "
+        "undo the change, or make it anew"
+    )
 
 
 def set_aside(folder: Path, names: list[str]) -> None:

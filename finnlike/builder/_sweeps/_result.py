@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import fields
@@ -12,15 +13,17 @@ from finnlike.builder import _layout
 from finnlike.builder._accelerator import Accelerator
 from finnlike.builder._build import build
 from finnlike.builder._output_folder import adding_to, finish_publishing
-from finnlike.builder._output_manifest import blaming_edits
+from finnlike.builder._output_manifest import blaming_edits, require_keys
 from finnlike.builder._sweeps._points import Record, Setting
 from finnlike.builder._sweeps._table import best_figures, html_table, is_too_large, text_table
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.errors import InputError
 
 _FORMAT = 1
-FILES = _RESULTS, _PLOT, _MODEL = "sweep.json", "front.svg", "imported.onnx"
+FILES = _RESULTS, _PLOT, _MODEL = _layout.SWEEP, "front.svg", "imported.onnx"
 _ALSO_SETTLED = ("target_latency_cycles", "input_datatype", "input_shape")
+_POINT_KEYS = ("number", "on_front", *(field.name for field in fields(Setting)))
+_FIGURES = ("cycles_per_frame", "latency_cycles", "resources", "fits")
 
 
 class Sweep:
@@ -34,6 +37,9 @@ class Sweep:
             if results["format"] > _FORMAT:
                 raise InputError(f"{directory} comes from a newer finnlike; upgrade to open it")
             self._points: list[Record] = results["points"]
+            for point in self._points:
+                figures = () if "error" in point else _FIGURES
+                require_keys(directory / _RESULTS, point, (*_POINT_KEYS, *figures))
             self._plot = (directory / _PLOT).read_bytes()
             self._model = (directory / _MODEL).read_bytes()
         except InputError:
@@ -67,8 +73,6 @@ class Sweep:
                 last = len(self._points) - 1
                 raise InputError(f"{self._directory} has the points 0 to {last}, not {point}")
             point = self._points[point]
-        if Path(output_dir).resolve() == self._directory.resolve():
-            raise InputError(f"a build in {output_dir} would replace the sweep; choose another")
         if options.get("same_hardware_as") is not None:
             raise InputError("same_hardware_as takes a retrained model, not a point of a sweep")
         setting = {field.name: point[field.name] for field in fields(Setting)}
@@ -78,7 +82,21 @@ class Sweep:
                 f"a point settles {' and '.join(fixed)}; leave that out, or build the model itself"
             )
         model = ModelWrapper(self._model, fix_missing_initializer_valueinfo=False)
-        return build(model, output_dir, **setting, **given)
+        built = build(model, output_dir, **setting, **given)
+        if not given.get("writable"):  # That asks for another design.
+            self._warn_of_changes(point, built.summary)
+        return built
+
+    def _warn_of_changes(self, point: Record, summary: Record) -> None:
+        listed, found = _figures(point), _figures(summary)
+        changed = [key for key in listed if listed[key] != found.get(key)]
+        if changed:
+            changes = ", ".join(f"{key} {listed[key]} is now {found.get(key)}" for key in changed)
+            warnings.warn(
+                f"this is another design than {self._directory} lists ({changes}), as happens "
+                "when another release made the sweep; sweep the model again",
+                stacklevel=3,
+            )
 
     def __repr__(self) -> str:
         return text_table(self._points)
@@ -87,6 +105,11 @@ class Sweep:
         source = f"data:image/svg+xml;base64,{b64encode(self._plot).decode()}"
         plot = f'<img alt="Resources against the rate" style="max-width: 100%" src="{source}">'
         return f"{plot}\n{html_table(self._points)}"
+
+
+def _figures(record: Record) -> Record:
+    figures = {key: record[key] for key in _FIGURES if key in record}
+    return {**figures.pop("resources", {}), **figures}
 
 
 def is_sweep(path: Path) -> bool:

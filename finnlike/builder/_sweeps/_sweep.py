@@ -8,8 +8,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from finnlike.builder import _layout
 from finnlike.builder._console import Console
-from finnlike.builder._output_folder import check_destination
+from finnlike.builder._output_folder import check_destination, holds
 from finnlike.builder._output_manifest import read_manifest
 from finnlike.builder._parallel._pool import Pool, open_pool
 from finnlike.builder._settings import DEFAULT_BOARD, DEFAULT_CLOCK_MHZ, target_of
@@ -70,6 +71,8 @@ def sweep(
     folder, console = Path(output_dir).absolute(), Console(quiet=quiet)
     inputs = model_files(Path(model)) if isinstance(model, str | os.PathLike) else ()
     check_destination(folder, FILES, inputs, spared=read_manifest(folder).keys() - FILES)
+    if holds(folder, _layout.SUMMARY) and not holds(folder, _layout.SWEEP):
+        raise InputError(f"{output_dir} holds a build; give the sweep a folder of its own")
     with console.step("Importing and streamlining"):
         source = import_source(model, input_datatype, input_shape)
         streamlined = source if is_streamlined(source) else translate(source).model
