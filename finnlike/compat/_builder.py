@@ -14,10 +14,11 @@ from finnlike.builder._finn._directory import NOT_REACHED, files_named_in, read_
 from finnlike.builder._finn._json_files import require_known
 from finnlike.builder._finn._no_effect import NoEffect
 from finnlike.builder._finn._steps import OLDER_NAMES, OUTPUT_STEPS, VERIFY_STEPS
-from finnlike.builder._output_folder import adding_to, check_destination
+from finnlike.builder._output_folder import adding_to, check_destination, check_no_sweep
 from finnlike.builder._output_manifest import read_manifest
+from finnlike.builder._saved_graph import warn_if_outdated
 from finnlike.compat import _steps
-from finnlike.compat._carried import is_converted
+from finnlike.compat._carried import DATAFLOW, is_converted, shared
 from finnlike.compat._config import (
     DataflowBuildConfig,
     Step,
@@ -87,6 +88,7 @@ class _Run:
         self._steps = listed[: _position(names, "stop_step", cfg.stop_step, len(names) - 1) + 1]
         if self._first >= len(self._steps):
             raise InputError("no step is left to run: the start_step comes after the stop_step")
+        self._label = "the model"
         self._waiting: list[str] = []
         self._lacking: ToolError | None = None
         self._seconds: dict[str, float] = {}
@@ -136,10 +138,11 @@ class _Run:
         models = () if self._first else model_files(model)
         inputs = chain(files_named_in(checked(self._cfg), Path()), models)
         check_destination(self._folder, [_SECONDS], inputs, spared)
+        check_no_sweep(self._folder)
 
     def _outputs(self, model: ModelWrapper, end: int) -> ModelWrapper:
         names, started = [name for name, _ in self._steps[:end]], time.monotonic()
-        hardware = Hardware(model)
+        hardware = Hardware(model, self._label)
         try:
             _steps.build_outputs(hardware, self._cfg, names, names[self._first :])
         except ToolError as error:  # All the rest is built, so the other steps can go on.
@@ -160,7 +163,10 @@ class _Run:
                 f"the start_step goes on from {path}, which is not there; build once without a "
                 "start_step, and with save_intermediate_models"
             )
-        return ModelWrapper(path)
+        model, self._label = ModelWrapper(path), str(path)
+        dataflow = model.get_metadata_prop(DATAFLOW)
+        warn_if_outdated(shared(dataflow) if dataflow else model, self._label)
+        return model
 
     def _report_unused(self) -> None:
         no_effect = NoEffect("the configuration")

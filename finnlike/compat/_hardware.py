@@ -75,9 +75,10 @@ class Folded:
 
 
 class Hardware:
-    """`model` is the given one, converted if that was still to do."""
+    """`model` is the given one, converted if that was still to do. Messages say `label`."""
 
-    def __init__(self, model: ModelWrapper) -> None:
+    def __init__(self, model: ModelWrapper, label: str = "the model") -> None:
+        self.label = label
         self.model = model = _stages.converted(model)
         self.notes, self.ops = Notes.of(model), hardware_ops(model)
         self.source = model.get_metadata_prop(SOURCE) or ""

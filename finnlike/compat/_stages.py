@@ -56,7 +56,7 @@ def converted(model: ModelWrapper, **changes: Any) -> ModelWrapper:
         source, dataflow = (model.get_metadata_prop(key) or "" for key in (SOURCE, DATAFLOW))
     else:
         source = _source_text(model)
-        dataflow = _dataflow_of(source)
+        dataflow = dataflow_of(source)
     nodes = network(source, dataflow, notes).nodes(release(notes), {})
     result = finn_view(_carried.shared(dataflow), _carried.shared(source), nodes, notes.old_names)
     settings = {op.facts.layer: op.settings() for op in hardware_ops(model)}
@@ -114,7 +114,7 @@ def require_intact(model: ModelWrapper) -> None:
 
 
 @lru_cache(maxsize=2)
-def _dataflow_of(source: str) -> str:
+def dataflow_of(source: str) -> str:
     return _carried.as_text(LowerToDataflow().apply(_carried.from_text(_integer_graph(source)))[0])
 
 

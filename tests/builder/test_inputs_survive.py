@@ -204,3 +204,21 @@ def test_replaced_output_keeps_its_mode_and_leaves_its_other_names_alone(cli, he
     assert cli("run", "out", "x.npy", "-o", "y.npy")[0] == 0
     assert stat.S_IMODE(Path("y.npy").stat().st_mode) == 0o600
     assert Path("backup.npy").read_text() == "old"
+
+
+@pytest.mark.parametrize("words", ["-o model.onnx", "-o weights", "-o y.npy --stats renamed"])
+def test_run_of_a_folder_spares_models(cli, here, words):
+    shutil.copy("model.onnx", "renamed")
+    before = contents(here)
+    status, printed = cli("run", "out", "x.npy", *words.split())
+    assert (status, "it holds the model" in printed, contents(here)) == (2, True, before)
+
+
+def test_builds_and_sweeps_keep_to_their_own_folders(cli, here):
+    swept = "sweep", "model.onnx", "--target-cycles", 12, "-j", 1, "-o"
+    assert cli(*swept, "front")[0] == 0
+    before = contents(here)
+    assert cli(*swept, "out")[0] == cli("build", "model.onnx", "-o", "front")[0] == 2
+    cfg = DataflowBuildConfig(output_dir="front", synth_clk_period_ns=10.0, generate_outputs=[])
+    assert build_dataflow_cfg("model.onnx", cfg) == -1
+    assert contents(here) == before
