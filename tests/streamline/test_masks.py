@@ -138,7 +138,7 @@ def test_a_mask_of_middling_size_costs_the_others_nothing(entry, reader):
 
 
 def test_an_added_mask_that_takes_too_many_bits_is_named():
-    body = "k = Relu(s)\n t = MatMul(k, w)\n m = Add(t, added)\n"
+    body = "k = Tanh(s)\n t = MatMul(k, w)\n m = Add(t, added)\n"
     model, *_ = masked(body + READERS["maximum"], -6e7, gains=(9.3e-4, -2.1e-3, 5.1e-4, 1.3e-3))
     with pytest.raises(InputError, match=r"raise the mask that .*Add.* adds to 1e9"):
         compiled(model)
