@@ -13,6 +13,7 @@ from finnlike.quantization._data import Progress, Tensors
 from finnlike.quantization._distribution import Distribution, Reals
 from finnlike.quantization._flow import Flow
 from finnlike.quantization._masks import Masks
+from finnlike.quantization._operators import DECIDING
 from finnlike.quantization._placement import Group
 from finnlike.quantization._spool import Spool, frames_in
 
@@ -51,7 +52,7 @@ class Calibration:
         for piece in frames:
             progress("Calibrating", done, len(frames))
             values = self._executor.run(piece, keep_all=True)
-            _require_numbers(flow, masks, values, observed, outputs)
+            _require_numbers(flow, masks, values, [*observed, *outputs])
             self._outputs.add({name: values[name] for name in outputs})
             for group, distribution in self.distributions.items():
                 for name in group.observed:
@@ -98,22 +99,18 @@ def channel_means(values: Array, axis: int) -> Reals:
     return np.asarray(values.mean(axis=others, dtype=np.float64))
 
 
-def _require_numbers(
-    flow: Flow, masks: Masks, values: Tensors, observed: Sequence[str], outputs: Sequence[str]
-) -> None:
-    """NaN has no level, and only a mask explains an infinite output. Blames where they begin."""
+def _require_numbers(flow: Flow, masks: Masks, values: Tensors, names: Sequence[str]) -> None:
+    """NaN has no level, and nothing can be compared with it. Blames the node where it begins."""
 
-    def is_sound(name: str, *, infinite: bool = False) -> bool:
-        if infinite or masks.may_be_in(name):
-            return not np.isnan(values[name]).any()
-        return bool(np.isfinite(values[name]).all())
+    def has_nan(name: str) -> bool:
+        return bool(np.isnan(values[name]).any())
 
-    if all(is_sound(name, infinite=True) for name in observed) and all(map(is_sound, outputs)):
+    if not any(map(has_nan, names)):
         return
-    node = next(node for name, node in flow.producers.items() if not is_sound(name))
-    masked = any(map(masks.may_be_in, node.input))
+    node = next(node for name, node in flow.producers.items() if has_nan(name))
+    masked = node.op_type in DECIDING and masks.may_be_in(node.input[0])
     raise InputError(
-        f"{describe(node)} gives NaN or infinity on the calibration data; "
+        f"{describe(node)} gives NaN on the calibration data; "
         + (
             "check that its mask leaves an element in every row"
             if masked

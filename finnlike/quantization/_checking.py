@@ -42,12 +42,15 @@ def checked(quantizer: Quantizer, widths: Widths) -> ModelWrapper:
             best, bits = trial, wider
 
     require_sound(best.differences)
+    # What the user's own narrow widths lose is the user's choice.
+    generous = widths.at_least(DEFAULT_BITS, {*widths.weights, *widths.activations})
     if _uselessness(best.differences):
-        # What the user's own narrow widths lose is the user's choice.
-        generous = widths.at_least(DEFAULT_BITS, {*widths.weights, *widths.activations})
         judged = best if generous == widths else attempt(generous)
         if reason := _uselessness(judged.differences):
             raise _refusal(reason if judged is best else f"{reason}, even with 8 bits")
+    for name, difference in best.differences.items() if generous == widths else ():
+        if loss := difference.loss():
+            warnings.warn(f"the output {name!r} {loss}. More --act-bits may help", stacklevel=3)
     if best is not first:
         warnings.warn(
             f"the new quantizers have {bits} bits, since with {DEFAULT_BITS} the outputs are "

@@ -1,12 +1,12 @@
 """Holds a quantized model's outputs against the original's, on calibration frames."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from finnlike.core._allowances import LEAST_MASK
 from finnlike.core._executor import Executor
 from finnlike.core._numpy_kernels import Array
 from finnlike.core.modelwrapper import ModelWrapper
@@ -15,6 +15,8 @@ from finnlike.quantization._distribution import Reals
 from finnlike.quantization._flow import Flow
 from finnlike.quantization._masks import Masks
 from finnlike.quantization._operators import RANKING, selects
+from finnlike.quantization._parts import Parts
+from finnlike.transformation._weight_axes import WEIGHTED
 
 # An output is useless beyond this relative error, with one frame in twenty left out as an outlier,
 _USELESS, _ONE_OUTLIER_IN = 0.5, 20
@@ -24,6 +26,8 @@ _USELESS_IN_MOST = 0.75
 _FEWEST_TO_VARY = 8
 # Differences of float32's own making.
 _NOISE = 1e-4
+# An output is useless from this share of lost elements on, or of misplaced infinities.
+_USELESS_PART = 1 / 8
 
 
 @dataclass
@@ -31,25 +35,42 @@ class Difference:
     """Of one output. For each frame, the squared error and the square of the original's values."""
 
     is_choice: bool  # An index or a truth value, which is right or wrong.
-    is_masked: bool
+    hidden: Callable[[Array], Array]  # Where values are a mask's constant, or infinite.
+    parts: Parts
     errors: Reals = field(default_factory=lambda: np.zeros(0))
     sizes: Reals = field(default_factory=lambda: np.zeros(0))
     _answers: set[int] = field(default_factory=set)
     _expected: Counter[int] = field(default_factory=Counter)
+    # Elements: in all, hidden in the original, and hidden on one side only.
+    _elements: int = 0
+    _hidden: int = 0
+    _misplaced: int = 0
+    _broken: int = 0  # Frames with NaN,
+    _infinite: int = 0  # and with NaN or infinity.
 
     def add(self, got: Array, expected: Array) -> None:
         self._answers.update(hash(frame.tobytes()) for frame in got)
         self._expected.update(hash(frame.tobytes()) for frame in expected)
-        ours, theirs = (x.reshape(len(x), -1).astype(np.float64) for x in (got, expected))
+        ours, theirs = got.astype(np.float64), expected.astype(np.float64)
+        within = tuple(range(1, ours.ndim))
+        self._broken += int(np.isnan(ours).any(axis=within).sum())
+        self._infinite += int((~np.isfinite(ours)).any(axis=within).sum())
         if self.is_choice:
             ours, theirs = 1.0 * (ours == theirs), np.ones_like(theirs)
-        elif self.is_masked:
-            hidden = (np.abs(ours) >= LEAST_MASK) & (np.abs(theirs) >= LEAST_MASK)
-            ours, theirs = np.where(hidden, 0, ours), np.where(hidden, 0, theirs)
-        with np.errstate(invalid="ignore"):
-            errors = np.square(ours - theirs).sum(axis=1)
+        else:
+            ours, theirs = self._shown(ours, theirs)
+            self.parts.add(ours, theirs)
+        errors = np.square(ours - theirs).sum(axis=within)
         self.errors = np.append(self.errors, np.where(np.isnan(errors), np.inf, errors))
-        self.sizes = np.append(self.sizes, np.square(theirs).sum(axis=1))
+        self.sizes = np.append(self.sizes, np.square(theirs).sum(axis=within))
+
+    def _shown(self, ours: Reals, theirs: Reals) -> tuple[Reals, Reals]:
+        """Masks and infinities have no distance, and are counted instead."""
+        here, there = self.hidden(ours), self.hidden(theirs)
+        self._elements += there.size
+        self._hidden += int(there.sum())
+        self._misplaced += int((here != there).sum())
+        return np.where(here | there, 0, ours), np.where(here | there, 0, theirs)
 
     @property
     def error(self) -> float:
@@ -59,7 +80,8 @@ class Difference:
     def breakdown(self) -> str | None:
         """What is wrong with it, if more than accuracy is lost."""
         frames = len(self.errors)
-        if broken := np.isinf(self.errors).sum():
+        # Where the original has infinities, as a Log of zero, rounding may well make a few more.
+        if broken := self._broken if self._hidden else self._infinite:
             return f"is NaN or infinite in {broken} of the {frames} calibration frames"
         varied = frames >= _FEWEST_TO_VARY and max(self._expected.values()) < frames * 3 / 4
         if varied and len(self._answers) == 1 and self.error > _NOISE:
@@ -76,7 +98,21 @@ class Difference:
         median = float(np.median(list(map(self._relative, self.errors, self.sizes))))
         if median > _USELESS_IN_MOST and not self.is_choice:
             return f"is {median:.0%} off or more in half of the calibration frames"
-        return None
+        if self._misplaced > _USELESS_PART * self._elements:
+            share = self._misplaced / self._elements
+            return f"differs from the original in whether {share:.0%} of its values are infinite"
+        return self.loss(_USELESS_PART)
+
+    def loss(self, least: float = 0.0) -> str | None:
+        """Names the elements that are lost, if they are at least this share of the output."""
+        lost = self.parts.lost() if len(self.errors) >= _FEWEST_TO_VARY else np.zeros(0)
+        if not lost.any() or lost.mean() < least:
+            return None
+        return (
+            f"no longer follows the original in {lost.sum()} of its {lost.size} elements, the "
+            f"first at {np.argwhere(lost)[0].tolist()}; they may be too small for a range that "
+            "they share with others"
+        )
 
     def _relative(self, error: float, size: float) -> float:
         if np.isinf(error):
@@ -87,8 +123,9 @@ class Difference:
 
 class Comparison:
     def __init__(self, flow: Flow, masks: Masks) -> None:
+        self._masks, probable = masks, _made_of_probabilities(flow)
         self._kinds = {
-            name: (_is_choice(flow, name), masks.may_be_in(name))
+            name: (_is_choice(flow, name), name in probable)
             for name in flow.outputs
             if name in flow.producers
         }
@@ -97,13 +134,25 @@ class Comparison:
         self, model: ModelWrapper, pieces: Iterable[tuple[Tensors, Tensors]]
     ) -> dict[str, Difference]:
         """For pieces of inputs, each with the original's outputs."""
-        found = {name: Difference(*kind) for name, kind in self._kinds.items()}
+        found = {
+            name: Difference(is_choice, partial(self._masks.hidden, name), Parts(probable))
+            for name, (is_choice, probable) in self._kinds.items()
+        }
         executor = Executor(model)
         for inputs, expected in pieces:
             results = executor.run(inputs)
             for name, difference in found.items():
                 difference.add(results[name], expected[name])
         return found
+
+
+def _made_of_probabilities(flow: Flow) -> set[str]:
+    found: set[str] = set()
+    for node in flow.nodes:
+        follows = node.op_type not in WEIGHTED and not found.isdisjoint(node.input)
+        if follows or node.op_type in ("HardSigmoid", "Sigmoid", "Softmax"):
+            found.update(node.output)
+    return found
 
 
 def _is_choice(flow: Flow, name: str) -> bool:

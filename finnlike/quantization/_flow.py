@@ -32,6 +32,9 @@ class Flow:
         """The earliest tensor of which this one is an elementwise function."""
         return self._roots.get(name, name)
 
+    def is_root(self, name: str) -> bool:
+        return name not in self._roots
+
     def operands(self, node: NodeProto) -> list[str]:
         return [name for name in node.input if name and not self._executor.is_constant(name)]
 

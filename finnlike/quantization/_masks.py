@@ -13,6 +13,7 @@ from finnlike.core._allowances import LEAST_MASK
 from finnlike.core._numpy_kernels import Array
 from finnlike.quantization._flow import Flow
 from finnlike.quantization._operators import (
+    CHOOSING,
     DECIDING,
     ELEMENTWISE,
     EXTREMES,
@@ -30,7 +31,17 @@ GAP = 16
 _LEAST_DISTINCT = 1e3
 
 _CONSUMING = DECIDING | EXTREMES | ROUNDING | {"Exp", "Sigmoid"}
-_KEEPING = LINEAR | SUMS | {"Cast", "Clip", "Identity", "LeakyRelu", "Max", "Min", "PRelu", "Where"}
+# These level off, on one side or on both.
+_FLATTENING = frozenset(
+    """Atan Celu Clip Elu Erf Gelu HardSigmoid HardSwish Mish Relu Selu Sign Softplus Softsign Swish
+    Tanh ThresholdedRelu""".split()  # noqa: SIM905
+)
+_KEEPING = (
+    LINEAR
+    | SUMS
+    | CHOOSING
+    | {"Cast", "Clip", "Identity", "LeakyRelu", "LogSoftmax", "PRelu", "Where"}
+)
 
 
 class Masks:
@@ -42,7 +53,15 @@ class Masks:
 
     def __init__(self, flow: Flow, binary: Collection[str]) -> None:
         self._flow = flow
-        self._consumed = before_consumers(flow)
+        consumed = before_consumers(flow)
+        # A large bias right before a Relu is no mask. It takes a join on the way to set a range.
+        self._consumed = flow.ahead_of(
+            lambda node: (
+                node.op_type in _CONSUMING
+                or (node.output[0] in consumed and _keeps(node) and flow.is_root(node.output[0]))
+            ),
+            _keeps,
+        )
         self._flags = {*binary, *(name for name in flow.inputs if flow.kind(name) == "b")}
         self._constant_in: dict[str, float] = {}
         self.masked: set[str] = set()
@@ -53,7 +72,7 @@ class Masks:
             node.output[0]
             for node in flow.nodes
             if node.output[0] in self.masked
-            or (node.op_type == "Where" and flow.root(node.output[0]) == node.output[0])
+            or (node.op_type == "Where" and flow.is_root(node.output[0]))
         } - self._flags
         self.switches: set[str] = set()
         for node in reversed(flow.nodes):
@@ -65,13 +84,16 @@ class Masks:
 
     def ordinary(self, name: str, values: Array) -> Array:
         """The tensor's values, with zero in place of masks and infinities."""
-        if (constant := self._constant_in.get(name)) is None:
-            hidden = np.isinf(values)
-        else:
-            hidden = np.abs(values) >= LEAST_MASK
-            if _LEAST_DISTINCT <= constant < LEAST_MASK:
-                hidden |= np.abs(np.abs(values) - constant) < constant / GAP
+        hidden = self.hidden(name, values)
         return np.where(hidden, 0, values) if hidden.any() else values
+
+    def hidden(self, name: str, values: Array) -> Array:
+        """Where the tensor holds a mask or an infinity."""
+        constant = self._constant_in.get(name)
+        hidden: Array = np.isinf(values) if constant is None else np.abs(values) >= LEAST_MASK
+        if constant and _LEAST_DISTINCT <= constant < LEAST_MASK:
+            hidden |= np.abs(np.abs(values) - constant) < constant / GAP
+        return hidden
 
     def _visit(self, node: NodeProto) -> None:
         flow, kind, result = self._flow, node.op_type, node.output[0]
@@ -85,7 +107,7 @@ class Masks:
             self._flags.update(node.output)
         own = self._own_constant(node, is_flag=is_flag)
         carried = [self._constant_in[name] for name in operands if name in self._constant_in]
-        if not (own or (carried and (kind in _KEEPING or selects(node)))):
+        if not (own or (carried and _keeps(node))):
             return
         self._constant_in.update(dict.fromkeys(node.output, max([own, *carried])))
         # Padding that goes straight into a pool is as good as the pool's own.
@@ -114,7 +136,8 @@ class Masks:
 
 def before_consumers(flow: Flow) -> set[str]:
     """The tensors from which a mask would get to a node that consumes it."""
-    return flow.ahead_of(
-        lambda node: node.op_type in _CONSUMING,
-        lambda node: node.op_type in _KEEPING or selects(node),
-    )
+    return flow.ahead_of(lambda node: node.op_type in _CONSUMING | _FLATTENING, _keeps)
+
+
+def _keeps(node: NodeProto) -> bool:
+    return node.op_type in _KEEPING or selects(node)

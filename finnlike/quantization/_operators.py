@@ -15,6 +15,7 @@ LINEAR = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
 SUMS = frozenset({"Add", "Sub", "Sum"})
 AVERAGES = frozenset({"AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"})
 EXTREMES = frozenset({"GlobalMaxPool", "MaxPool", "MaxPoolNHWC", "ReduceMax", "ReduceMin"})
+CHOOSING = frozenset({"Max", "Min"})
 RANKING = frozenset({"ArgMax", "ArgMin", "TopK"})
 # At the model's end, these do best on unrounded scores.
 DECIDING = families.SOFTMAX_LIKE | RANKING

@@ -7,7 +7,7 @@ from finnlike.core.onnx_exec import execute_onnx
 from finnlike.errors import InputError
 from finnlike.quantization import quantize
 from tests.core.graphs import model_of, noise
-from tests.quantization.models import dense, float_answers, mlp, relative_error
+from tests.quantization.models import built_answers, dense, float_answers, mlp, relative_error
 
 FRAMES = noise(200, 4)
 
@@ -64,3 +64,53 @@ def test_an_infinity_on_the_way_sets_no_range():
     model = model_of("float[1,4] x", body, w=noise(4, 4) / 2)
     got = execute_onnx(quantize(model, FRAMES), {"x": FRAMES})["y"]
     assert relative_error(got, float_answers(model, FRAMES)) < 0.05
+
+
+def test_infinities_that_the_original_has_are_kept():
+    body = "a = Gemm(x, v) b = Gemm(x, w) p = Relu(a) r = Relu(b) s = Add(p, r) y = Log(s)"
+    model = model_of("float[1,4] x", body, v=noise(4, 5), w=noise(4, 5, seed=1))
+    got, right = built_answers(quantize(model, FRAMES), FRAMES), float_answers(model, FRAMES)[:, 0]
+    assert np.isinf(right).mean() > 0.1
+    assert (np.isinf(got) == np.isinf(right)).mean() > 0.98
+    assert relative_error(np.exp(got), np.exp(right)) < 0.02
+
+
+def test_infinities_in_the_wrong_places_are_found():
+    body = "r = Relu(x) a = Gemm(r, w) y = Log(a)"
+    model = model_of("float[1,4] x", body, w=np.eye(4, dtype=np.float32))
+    with pytest.raises(InputError, match="% of its values are infinite"):
+        quantize(model, FRAMES * np.float32([1, 1e-4, 1e-4, 1e-4]))
+
+
+def summed(gains, bias=0.0, activation="Identity"):
+    """Each channel of the output passes a quantizer that all of them share."""
+    body = f"""a = Gemm(x, w, b) t = {activation}(a) g = Mul(t, gains) u = Gemm(x, zeros)
+        y = Add(g, u)"""
+    weights, bias = noise(4, len(gains)) / 2, np.resize(np.float32(bias), len(gains))
+    constants = {"w": weights, "zeros": 0 * weights, "b": bias, "gains": np.float32(gains)}
+    return model_of("float[1,4] x", body, **constants)
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Sigmoid"])
+def test_a_lost_part_of_an_output_is_found(activation):
+    model = summed([1000, 1000, 1000, 1000, 0.5], activation=activation)
+    with pytest.raises(InputError, match=r"1 of its 5 elements, the first at \[0, 4\]"):
+        quantize(model, FRAMES)
+    got = execute_onnx(quantize(model, FRAMES, act_bits=16), {"x": FRAMES})["y"]
+    assert relative_error(got[:, 4], float_answers(model, FRAMES)[..., 4]) < 0.1
+
+
+def test_one_lost_channel_of_many_draws_a_warning():
+    with pytest.warns(UserWarning, match="1 of its 16 elements"):
+        quantize(summed([1e-4, *[1] * 15]), FRAMES)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("gains", "bias", "activation"),
+    [([1] * 4, [0, -14, -14, -14], "Softmax"), ([1, 1e-4, 1e-4, 1e-4], [0, -1, -1, -1], "Relu")],
+)
+def test_improbable_and_nearly_dead_outputs_may_become_zero(gains, bias, activation):
+    model = summed(gains, bias, activation)
+    assert float_answers(model, FRAMES)[..., 1:].any()
+    assert not execute_onnx(quantize(model, FRAMES), {"x": FRAMES})["y"][:, 1:].any()

@@ -13,7 +13,7 @@ from finnlike.errors import InputError
 from finnlike.quantization import quantize
 from tests.board.transports import driver_of
 from tests.core.graphs import model_of, noise, onnxruntime_session
-from tests.quantization.models import built_answers, relative_error
+from tests.quantization.models import built_answers, quantized_tensors, relative_error
 
 LEAST = float(np.finfo(np.float32).min)
 FRAMES = noise(48, 6, 8, seed=20) / 2
@@ -70,7 +70,7 @@ def attention(form, size, consumer="Softmax"):
     model = model_of(
         "float[1,6,8] x" + (f", {declared}[1,1,6] mask" if kind else ""),
         f"""queries = MatMul(x, wq) keys = MatMul(x, wk) t = Transpose<perm=[0,2,1]>(keys)
-        scores = MatMul(queries, t) {masking} {CONSUMERS[consumer]}""",
+        scores = MatMul(queries, t) {masking} {CONSUMERS.get(consumer, consumer)}""",
         **{f"w{name}": noise(8, 8, seed=n) / 3 for n, name in enumerate("qkvo")},
         wm=noise(6, 4),
         c=size,
@@ -205,3 +205,26 @@ def test_a_row_of_minus_infinity_is_blamed_on_the_mask():
     model, feed = attention("boolean Where", -np.inf)
     with pytest.raises(InputError, match=r"Softmax. gives NaN.*leaves an element in every row"):
         quantize(model, feed | {"mask": np.zeros_like(KEPT)})
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_a_masked_log_softmax_builds(size):
+    body = "a = MatMul(x, w) m = Where(kept, a, c) y = LogSoftmax(m)"
+    model = model_of("float[1,6,8] x", body, w=noise(8, 6), kept=FIRST_FOUR, c=size)
+    got, right = built_answers(quantize(model, FRAMES), FRAMES), expected(model, {"x": FRAMES})
+    np.testing.assert_allclose(got[..., 4:], right[..., 4:], rtol=1e-4)
+    assert relative_error(got[..., :4], right[..., :4]) < 0.02
+
+
+@pytest.mark.parametrize("activation", ["Tanh", "Relu", "Softplus"])
+@pytest.mark.parametrize("form", ["constant Add", "Concat", "float factor", "additive input"])
+def test_a_modest_mask_that_an_activation_takes_away_sets_no_range(form, activation):
+    ending = f"p = Pad(masked, pads, c) a = {activation}(p) y = MatMul(a, wo)"
+    model, feed = attention(form, -1e4, ending)
+    assert relative_error(built_answers(quantize(model, feed), feed), expected(model, feed)) < 0.03
+
+
+def test_a_large_bias_before_a_relu_is_no_mask():
+    body = "a = MatMul(x, w) s = Add(a, b) r = Relu(s) y = MatMul(r, w)"
+    model = model_of("float[1,6,8] x", body, w=noise(8, 8), b=[-100.0, *[0.5] * 7])
+    assert quantized_tensors(quantize(model, FRAMES)) == {"x", "r"}
