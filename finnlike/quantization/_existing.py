@@ -7,6 +7,7 @@ from finnlike.quantization._flow import Flow
 from finnlike.quantization._layers import is_quantized_constant, weights_are_quantized
 from finnlike.quantization._operators import (
     AVERAGES,
+    CHOOSING,
     ELEMENTWISE,
     EXTREMES,
     LINEAR,
@@ -86,11 +87,23 @@ class Existing:
             return True
         if kind == "Concat":  # Its other parts get quantizers of their own.
             return not self.narrow.isdisjoint(operands)
+        if kind in CHOOSING:
+            grids = set(map(self._grid, node.input))
+            return self.narrow.issuperset(node.input) and len(grids) == 1
         if kind == "Relu" or (kind == "Clip" and flow.kind(first) != "f"):
             return first in self._unshifted
         if selects(node) or kind in AVERAGES:
             return first in self.narrow
         return _scales(node, operands) and operands[0] in self.narrow
+
+    def _grid(self, name: str) -> object:
+        """Equal for narrow tensors that are known to have the same levels."""
+        node = self._flow.producers.get(name)
+        if node is None or node.op_type == "Concat":
+            return name
+        if node.op_type in ("DequantizeLinear", "Quant"):
+            return tuple(constant.tobytes() for constant in self._flow.constants(node))
+        return self._grid(node.input[0]) if selects(node) or node.op_type in CHOOSING else name
 
     def _is_quantized_table(self, name: str) -> bool:
         flow = self._flow

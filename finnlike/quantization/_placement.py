@@ -16,6 +16,7 @@ from finnlike.quantization._flow import Flow
 from finnlike.quantization._masks import Masks
 from finnlike.quantization._normalizations import spelt_out_normalizations
 from finnlike.quantization._operators import (
+    CHOOSING,
     DECIDING,
     EXTREMES,
     LINEAR,
@@ -26,6 +27,9 @@ from finnlike.quantization._operators import (
 from finnlike.transformation._weight_axes import WEIGHTED
 
 _STRAIGHT = LINEAR | {"Abs", "Cast", "Clip", "DequantizeLinear", "LeakyRelu", "PRelu", "Relu"}
+# Near zero these magnify a Softmax's error in fixed point beyond any bound, unless it is rounded.
+_STEEP = frozenset({"Log", "Pow", "Reciprocal", "Sqrt"})
+_BITS_BEFORE_STEEP = 16
 
 
 @dataclass(eq=False)
@@ -36,10 +40,13 @@ class Group:
     observed: list[str] = field(default_factory=list)  # whose values the range must cover
     readers: list[str] = field(default_factory=list)  # the nodes that need the integers
     may_be_on_grid: bool = True  # as whole or fixed-point numbers
+    least_bits: int = 0  # whatever width is asked for
 
 
-def place_quantizers(flow: Flow, existing: Existing, masks: Masks) -> dict[str, Group]:
-    """The group of each tensor that will be quantized."""
+def place_quantizers(
+    flow: Flow, existing: Existing, masks: Masks, heads: set[str]
+) -> dict[str, Group]:
+    """The group of each tensor that will be quantized. The Concats in `heads` share no range."""
     graph = flow.model.graph
     group_of = {
         name: Group()
@@ -47,10 +54,14 @@ def place_quantizers(flow: Flow, existing: Existing, masks: Masks) -> dict[str, 
         if declared_type(flow.model, name).element_type == TensorProto.FLOAT
         and name not in existing.narrow
     }
-    moves = {node.name: node for node in flow.nodes if _only_moves(flow, existing, masks, node)}
+    moves = {
+        node.name: node
+        for node in flow.nodes
+        if node.name not in heads and _only_moves(flow, existing, masks, node)
+    }
     _join_groups(group_of, list(moves.values()))
 
-    for name, reader in _needs(flow, existing, masks, moves):
+    for name, reader in _needs(flow, existing, masks, moves, heads):
         if name in group_of:
             group_of[name].readers.append(reader)
     moved = {name for node in moves.values() for name in node.output}
@@ -60,7 +71,10 @@ def place_quantizers(flow: Flow, existing: Existing, masks: Masks) -> dict[str, 
     for node in graph.node:
         if node.op_type in WEIGHTED or not after_layers.isdisjoint(node.input):
             after_layers.update(node.output)
+    steep = {n.name for n in flow.nodes if n.op_type in _STEEP and n.output[0] not in masks.masked}
     for name, group in group_of.items():
+        if steep.issuperset(group.readers):
+            group.least_bits = _BITS_BEFORE_STEEP
         group.may_be_on_grid &= existing.partly or name not in after_layers
         if name not in moved:
             group.sources.append(name)
@@ -72,6 +86,9 @@ def place_quantizers(flow: Flow, existing: Existing, masks: Masks) -> dict[str, 
 def _only_moves(flow: Flow, existing: Existing, masks: Masks, node: NodeProto) -> bool:
     """Whether quantizing before the node gives the same as quantizing after it."""
     data, result = node.input if node.op_type == "Concat" else node.input[:1], node.output[0]
+    if node.op_type in CHOOSING and flow.is_root(result):
+        plain = set(flow.operands(node)) - existing.narrow - masks.masked
+        return plain.issuperset(node.input)
     if not selects(node) or result in existing.narrow or set(data) - set(flow.operands(node)):
         return False
     if result in masks.masked and (node.op_type in EXTREMES or not masks.masked.issuperset(data)):
@@ -93,7 +110,7 @@ def _join_groups(group_of: dict[str, Group], moves: list[NodeProto]) -> None:
 
 
 def _needs(
-    flow: Flow, existing: Existing, masks: Masks, moves: dict[str, NodeProto]
+    flow: Flow, existing: Existing, masks: Masks, moves: dict[str, NodeProto], heads: set[str]
 ) -> list[tuple[str, str]]:
     """The tensors that must be integers, each with a node that makes it so."""
     before_layers = flow.ahead_of(lambda node: node.op_type in WEIGHTED, lambda node: True)
@@ -101,6 +118,7 @@ def _needs(
     before_ranks = flow.ahead_of(lambda node: node.op_type in RANKING, lambda node: True)
     bent: set[str] = set()  # Not a linear function of its root,
     curved: set[str] = set()  # nor one of straight pieces.
+    shares: set[str] = set()  # The results of a Softmax, perhaps moved.
     needs = []
     for node in flow.nodes:
         operands, result, kind = flow.operands(node), node.output[0], node.op_type
@@ -110,13 +128,17 @@ def _needs(
         wanted: list[str] = []
         if kind in ROUNDING:
             continue
+        if kind == "Softmax" or (node.name in moves and not shares.isdisjoint(operands)):
+            shares.update(node.output)
         if node.name in normalizations:
             wanted = [normalizations[node.name]]
         elif is_masking:
             wanted = [name for name in ordinary if name not in masks.switches]
             if len(wanted) == 1 and not (is_bent or result in before_layers):
                 wanted = [name for name in wanted if name in existing.on_host]
-        elif flow.root(result) != result:
+        elif not flow.is_root(result):
+            if kind in _STEEP and flow.root(result) in shares and result in before_layers:
+                wanted = [flow.root(result)]
             if is_bent or kind not in LINEAR or len(operands) > 1:
                 bent.add(result)
             if is_curved or kind not in _STRAIGHT or len(operands) > 1:
@@ -130,7 +152,9 @@ def _needs(
             wanted = [flow.root(name) for name in ordinary if is_curved and name in before_ranks]
         elif kind in EXTREMES:
             wanted = ordinary if is_bent else []
-        elif kind == "Concat" or not (node.name in moves or result in existing.narrow):
+        elif node.name in heads:
+            wanted = [name for name in operands if name in bent]
+        elif kind in {"Concat", *CHOOSING} or not (node.name in moves or result in existing.narrow):
             wanted = operands
         elif is_bent:
             bent.update(node.output)

@@ -22,6 +22,7 @@ from finnlike.quantization._data import Data, Progress, Reader, Tensors
 from finnlike.quantization._existing import Existing
 from finnlike.quantization._float_model import is_partly_quantized
 from finnlike.quantization._flow import Flow
+from finnlike.quantization._heads import mixed_heads
 from finnlike.quantization._layers import Layer, find_layers
 from finnlike.quantization._mask_inputs import added_inputs, binary_inputs, make_masks_exact
 from finnlike.quantization._masks import Masks
@@ -62,7 +63,10 @@ class Quantizer:
         self._flow = flow = Flow(model)
         self._masks = Masks(flow, binary)
         self.layers = find_layers(model, self._masks.masked)
-        self.group_of = place_quantizers(flow, Existing(flow, partly=self.partly), self._masks)
+        heads = mixed_heads(flow, self._masks, self._frames)
+        self.group_of = place_quantizers(
+            flow, Existing(flow, partly=self.partly), self._masks, heads
+        )
         self.groups = list(dict.fromkeys(self.group_of.values()))
         if not (self.layers or self.groups or self.partly):
             raise InputError(
@@ -122,7 +126,9 @@ class Quantizer:
                     bias = corrected_bias(self.model, layer, layer.bias, weights, means, threshold)
                     writer.constant(layer.bias.name, bias)
         encodings = {
-            group: self._encoding(calibration.distributions[group], bits, self._ranges)
+            group: self._encoding(
+                calibration.distributions[group], max(bits, group.least_bits), self._ranges
+            )
             for group, bits in activation_widths.items()
         }
         self._align_sums(encodings)

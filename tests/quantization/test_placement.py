@@ -11,6 +11,7 @@ from finnlike.transformation.streamline import Streamline
 from tests.core.graphs import model_of, noise, op_types
 from tests.quantization.models import (
     batch_norm_parameters,
+    built_answers,
     float_answers,
     quantized_tensors,
     quantizer_at,
@@ -27,6 +28,9 @@ CONSTANTS = {
     "head": noise(16, 3),
     "pads": [0, 0, 1, 1, 0, 0, 1, 1],
     "two": 2.0,
+    "zero": 0.0,
+    "tiny": 1e-6,
+    "large": 300.0,
 }
 NETWORKS = {
     "ahead of pools": (
@@ -131,3 +135,42 @@ def test_pixels_reach_the_first_layer_without_arithmetic():
     result = quantize(network("y = Conv(x, w0)"), pixels)
     result.set_tensor_datatype("x", DataType["UINT8"])
     assert not {"Lookup", "Requantize", "Threshold"} & set(op_types(result.transform(Streamline())))
+
+
+HEAD = "a = Conv(x, w0) b = Conv(x, w1) boxes = Mul(b, large) {scores} c = Concat<axis=1>(s, boxes)"
+
+
+@pytest.mark.parametrize(
+    ("scores", "end"),
+    [
+        ("s = Sigmoid(a)", "y = Identity(c)"),
+        ("s = Softmax<axis=1>(a)", "t = Transpose<perm=[0,1,3,2]>(c) y = Mul(t, two)"),
+        ("s = Relu(a)", "y = Concat<axis=2>(c, c)"),
+        ("s = Div(a, large)", "y = Identity(c)"),
+        ("s = Neg(x)", "y = Identity(c)"),
+    ],
+)
+def test_outputs_in_different_units_share_no_range(scores, end):
+    model = network(f"{HEAD.format(scores=scores)} {end}")
+    got, right = built_answers(quantize(model, FRAMES), FRAMES), float_answers(model, FRAMES)
+    for part in (np.s_[:, :4], np.s_[:, 4:]):
+        assert relative_error(got[part], right[:, 0][part]) < 0.03
+
+
+@pytest.mark.parametrize(("choice", "test"), [("Max", "Greater"), ("Min", "Less")])
+def test_a_choice_keeps_the_levels_of_its_operands(choice, test):
+    model = network(
+        f"""a = Conv(x, w0) b = Conv(x, w1) m = {choice}(a, b) d = Sub(m, a)
+        t = {test}(d, zero) y = Cast<to=1>(t)"""
+    )
+    result = quantize(model, FRAMES)
+    assert (built_answers(result, FRAMES) == float_answers(model, FRAMES)[:, 0]).mean() > 0.98
+    with pytest.warns(UserWarning, match="unchanged"):
+        quantize(result, FRAMES)
+
+
+@pytest.mark.parametrize("curve", ["e = Add(p, tiny) l = Log(e)", "l = Sqrt(p)"])
+def test_small_probabilities_survive_a_steep_curve_and_build(curve):
+    model = network(f"a = Conv(x, w0) p = Softmax<axis=1>(a) {curve} y = Conv(l, w1)")
+    got = built_answers(quantize(model, FRAMES), FRAMES)
+    assert relative_error(got, float_answers(model, FRAMES)) < 0.04
