@@ -12,8 +12,16 @@ def test_python_stays_within_the_reference_and_passes_verification(seed):
     Compiled(random_network(seed)).check_python()
 
 
-@pytest.mark.parametrize("seed", [13528, 30535, 30950])
-def test_networks_that_fixed_point_once_got_wrong(seed):
+RARE = {
+    "a small value in a wide range": (13528, 30535, 30950),
+    "codes of a large scale, which are no mask": (100004, 100614, 100889),
+    "a quantizer after a Concat, with few codes in one part": (100653,),
+    "a minimum over binary fractions on odd scales": (100796,),
+}
+
+
+@pytest.mark.parametrize("seed", [seed for seeds in RARE.values() for seed in seeds])
+def test_rare_networks(seed):
     Compiled(random_network(seed)).check_python()
 
 

@@ -11,7 +11,7 @@ from finnlike.transformation.streamline._expression import (
     Reals,
 )
 from finnlike.transformation.streamline._fabric import Channels, Fabric, require_fit
-from finnlike.transformation.streamline._grids import Integers, common_unit, pair_grid
+from finnlike.transformation.streamline._grids import Integers, common_unit, exact_grid, pair_grid
 from finnlike.transformation.streamline._precision import (
     MOST_BITS,
     NOISE,
@@ -102,6 +102,12 @@ def levelled(fabric: Fabric, value: Affine, axes: Shape, *, bias: bool) -> Affin
         return np.moveaxis(values, axes, range(len(axes))).reshape(-1, int(np.prod(kept)))
 
     fine = fine_unit((np.abs(scale) * reach + np.abs(offset)).max(axes, keepdims=True), widths)
+    # Where float32 may be exact, the unit has to divide the offsets too.
+    both = is_dyadic(scale) and exact_grid(np.vstack([columns(scale), columns(offset)]))
+    if both and float(np.abs(both[0]).max()) * reach.max() < 2.0**widths.exact:
+        unit = both[1].reshape(kept)
+        view = fabric.scaled(value.view, np.rint(scale / unit), np.rint(offset / unit))
+        return Affine.of(view, unit, common)
     if grid := common_unit(columns(scale), columns(reach), 16 * widths.negligible):
         unit = grid[1].reshape(kept)
         factors = np.rint(scale / unit)

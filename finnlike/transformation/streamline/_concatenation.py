@@ -30,7 +30,7 @@ def translate_concat(source: Source, node: NodeProto) -> None:
         share = _restricted(after.quantizer, len(shape), axis, part)
         parts.append(quantized(source, source.live(each), share, each))
         start = part.stop
-    source.record(after, concatenated(source.fabric, parts, axis))
+    source.record(after, concatenated(source.fabric, parts, axis, of_codes=True))
 
 
 def _restricted(quantizer: Quantizer, rank: int, axis: int, part: range) -> Quantizer:

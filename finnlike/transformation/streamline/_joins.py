@@ -60,11 +60,14 @@ def greatest(fabric: Fabric, values: Sequence[Affine]) -> Affine:
     return best.moved(lambda array: array[..., 0])
 
 
-def concatenated(fabric: Fabric, parts: Sequence[Affine], axis: int) -> Affine:
+def concatenated(
+    fabric: Fabric, parts: Sequence[Affine], axis: int, *, of_codes: bool = False
+) -> Affine:
+    """A quantizer's codes stay as they are."""
     if len(parts) == 1:
         return parts[0]
     shapes = [part.view.shape for part in parts]
-    if any(part.view.stream is not parts[0].view.stream for part in parts):
+    if not of_codes and any(part.view.stream is not parts[0].view.stream for part in parts):
         parts = _equally_wide(fabric, [shortened(fabric, part, MOST_BITS) for part in parts])
 
     def along(arrays: Sequence[Reals]) -> Reals:

@@ -15,6 +15,7 @@ from finnlike.transformation.streamline._masks import (
     is_fill,
     is_huge,
     magnitude,
+    note_switch,
     tabulated,
 )
 from finnlike.transformation.streamline._source import Source
@@ -85,6 +86,18 @@ def small_mask_in(value: Live) -> Masked | None:
     large = np.abs(table) >= LEAST_SMALL_MASK
     ordinary = Curve(value.view, tabulated(value.view, np.where(large, 0, table)))
     return Masked.of(ordinary, value.view, large, table)
+
+
+def note_added_masks(source: Source, node: NodeProto) -> None:
+    """Keeps a term like `(1 - mask) * -1e4` out of the sizes, if it is far beyond the others."""
+    values = (source.value(name) for name in node.input)
+    terms = [x.shown if isinstance(x, Masked) else x for x in values if not isinstance(x, Fixed)]
+    live = [term for term in terms if isinstance(term, Affine | Curve)]
+    for term in live if len(live) > 1 else ():
+        if (small := small_mask_in(term)) and small.switch and small.hidden.any():
+            sizes = (source.proof.probes.size(x.view, x.expression) for x in live if x is not term)
+            if np.median(np.abs(small.used_fills)) >= MASK_GAP * max(sizes, default=np.inf):
+                note_switch(source.fabric, small.switch, small.fills)
 
 
 def _has_few_cases(value: Live) -> bool:

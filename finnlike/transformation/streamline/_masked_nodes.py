@@ -18,6 +18,7 @@ from finnlike.transformation.streamline._mask_operands import (
     brings_mask,
     condition_of,
     has_mask,
+    note_added_masks,
     operand,
     small_mask_in,
 )
@@ -28,7 +29,6 @@ from finnlike.transformation.streamline._masks import (
     is_huge,
     jointly,
     magnitude,
-    note_switch,
     part_from,
     simplest,
     through_ranks,
@@ -44,7 +44,7 @@ from finnlike.transformation.streamline._movement import (
 from finnlike.transformation.streamline._pointwise import POINTWISE, pointwise
 from finnlike.transformation.streamline._precision import NOISE
 from finnlike.transformation.streamline._source import Source, setting
-from finnlike.transformation.streamline._values import Affine, Curve, Fixed, Live, Masked
+from finnlike.transformation.streamline._values import Affine, Fixed, Live, Masked
 
 Result = Masked | Live | None
 
@@ -70,9 +70,7 @@ def translate_masked(source: Source, node: NodeProto) -> bool:
 
 def _sum(source: Source, node: NodeProto) -> Result:
     fabric, shape = source.fabric, source.shape(node.output[0])
-    for value in map(source.value, node.input):
-        if isinstance(value, Affine | Curve) and (small := small_mask_in(value)) and small.switch:
-            note_switch(fabric, small.switch, small.fills)
+    note_added_masks(source, node)
     if not any(has_mask(source, name) for name in node.input):
         return None
     terms = [operand(source, node, name, shape) for name in node.input]

@@ -3,6 +3,8 @@
 It is measured on made-up codes of the nearest quantizers, which depend on the model alone.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from finnlike.core._allowances import LEAST_MASK, OF_SIZE, largest_ordinary
@@ -40,7 +42,13 @@ class Probes:
     def size(self, view: View, function: Expression) -> float:
         """The largest value in usual frames, or less if fainter or stronger ones call for that."""
         self._fabric.streams.setdefault(view.stream.name, view.stream)
-        groups = np.split(self._stream(view.stream.name), len(_SPREADS))
+        showing = self._fabric.showing
+        size = self._size(view, function, showing)
+        # If nothing is left without the masks, they were data.
+        return self._size(view, function, {}) if showing and not size else size
+
+    def _size(self, view: View, function: Expression, showing: Mapping[str, IntArray]) -> float:
+        groups = np.split(self._stream(view.stream.name, showing), len(_SPREADS))
         ramp, sizes = as_ramp(function), []
         for frames, spread in zip(groups, _SPREADS, strict=True):
             x = [np.where(view.index < 0, view.pad, frame[view.index]) for frame in frames]
@@ -55,9 +63,9 @@ class Probes:
         bias = float(np.abs(ramp.offset).min()) if ramp and ramp.is_linear else 0.0
         return max(float(min(filter(None, sizes), default=0)), bias * NOISE / OF_SIZE)
 
-    def _stream(self, wanted: str) -> IntArray:
+    def _stream(self, wanted: str, showing: Mapping[str, IntArray]) -> IntArray:
         writers = {layer.outputs[0]: layer for layer in self._fabric.layers}
-        values = {name: x for name, x in self._values.items() if name not in self._fabric.showing}
+        values = {name: x for name, x in self._values.items() if name not in showing}
         pending = [wanted]
         while wanted not in values:
             name = pending[-1]
@@ -74,11 +82,11 @@ class Probes:
                 if rounding := self._fabric.roundings.get(name):
                     y = _never_lost(y, rounding, values[rounding.input], op.outputs[0].datatype)
                 values[name] = y.astype(container(op.outputs[0].datatype))
-            if name in self._fabric.showing:
-                values[name] = _unmasked(values[name], self._fabric.showing[name])
+            if name in showing:
+                values[name] = _unmasked(values[name], showing[name])
             pending.pop()
         # The streams on the way may be large, and are seldom asked for again.
-        self._values = {name: values[name] for name in values if name in self._zeros}
+        self._values = {name: values[name] for name in self._zeros.keys() & values.keys() - showing}
         return values[wanted]
 
     def _codes(self, stream: Stream) -> IntArray:

@@ -50,7 +50,12 @@ def _adds_wide_mask(source: Source, node: NodeProto) -> bool:
         return False
     terms = (value, *map(source.values.get, node.input))
     masks = (small_mask_in(term) for term in terms if isinstance(term, Affine | Curve))
-    return any(mask and is_fill(mask.fills).any() for mask in masks)
+    return any(
+        is_fill(mask.fills).any()
+        and (not mask.switch or mask.switch.stream.name in source.fabric.showing)
+        for mask in masks
+        if mask
+    )
 
 
 def _is_rounded(source: Source, node: NodeProto) -> bool:
