@@ -66,6 +66,8 @@ class Proof:
         if not (error := _deviation(view, function, view.errors + more)):
             return
         size = self.probes.size(like.view, like.expression)
+        if not (size or view.errors.any()) and (ramp := as_ramp(function)):
+            size = float(np.abs(ramp.slope).min())  # Exact integers are zero or at least one.
         size = min(size, max(1.0, size / _LARGE_SCORES)) if scores else size
         if size and error > OF_SIZE * size and not (scores or as_ramp(function)):
             # Where an Exp, say, is far beyond its usual size, it bears a share of its own value.

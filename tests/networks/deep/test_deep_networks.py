@@ -12,7 +12,8 @@ from tests.networks.deep.generator import deep_network
 from tests.networks.deep.network import FRAMES
 
 
-@pytest.mark.parametrize("seed", range(75))
+# The last one normalizes a comparison that is nearly always false.
+@pytest.mark.parametrize("seed", [*range(75), 210214])
 def test_right_or_refused_and_completed_by_quantize(seed):
     with suppress(Refused):  # Raised only after the refusal and its remedy have been checked.
         DeepCompiled(deep_network(seed)).check_python()
