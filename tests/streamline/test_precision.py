@@ -64,12 +64,22 @@ def test_a_relu_that_is_seldom_on_is_not_refused():
         "b = MaxPool<kernel_shape = [3], pads = [1, 1]>(h)",
         "f = Flatten(h)\n b = ReduceMax<axes = [1]>(f)",
         "b, i = TopK(h, one)",
+        "n = MatMul(x, u)\n b = Max(h, n)",
     ],
 )
-@pytest.mark.parametrize("step", ["Sign(d)", "Equal(d, nought)"])
+@pytest.mark.parametrize(
+    "step",
+    ["d = Sub(h, b)\n y = Equal(d, nought)", "g = Neg(b)\n d = Add(g, h)\n y = Sign(d)"],
+)
 def test_the_winner_less_itself_is_zero(best, step):
-    body = f"m = MatMul(x, v)\n h = Add(m, bias)\n {best}\n d = Sub(h, b)\n y = {step}"
-    constants = {"v": W * SCALES, "bias": noise(4), "nought": 0.0, "one": [1]}
+    body = f"m = MatMul(x, v)\n h = Add(m, bias)\n {best}\n {step}"
+    constants = {
+        "v": W * SCALES,
+        "u": W.T * SCALES[::-1],
+        "bias": noise(4),
+        "nought": 0.0,
+        "one": [1],
+    }
     model, x = model_of("float[1,3,4] x", body, **constants), levels(-128, 127, 8, 3, 4)
     np.testing.assert_array_equal(Compiled(model, "INT8")(x), onnxruntime_outputs(model, x))
 

@@ -46,14 +46,16 @@ from finnlike.transformation.streamline._values import (
     Affine,
     AfterFabric,
     BeforeFabric,
-    Curve,
     Fixed,
-    Masked,
     Stream,
     Unmappable,
     View,
 )
-from finnlike.transformation.streamline._winners import forks_of_differences, on_one_scale
+from finnlike.transformation.streamline._winners import (
+    forks_of_differences,
+    level_fork,
+    level_operands,
+)
 from finnlike.transformation.streamline._writable import require_built, require_known
 
 _SUMS = ("GlobalAveragePool", "ReduceMean", "ReduceSum")
@@ -152,10 +154,11 @@ class _Walk:
                 continue
             source.fabric.origin = node.name
             try:
+                if node.op_type in ("Max", "Min") and forks.intersection(node.input):
+                    level_operands(source, node)
                 _translate_node(source, self.inputs, node)
                 for name in forks.intersection(node.output):
-                    if isinstance(value := source.values[name], Affine | Curve | Masked):
-                        source.values[name] = on_one_scale(source.fabric, value)
+                    level_fork(source, name)
             except Unmappable as reason:
                 yield f"{describe(node)} cannot become hardware: {reason}"
                 self._step_over(node)

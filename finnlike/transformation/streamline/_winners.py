@@ -6,19 +6,24 @@ zero becomes a rounding error, and a comparison with it finds no winner.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from onnx import NodeProto
 
 from finnlike.transformation.streamline._arithmetic import levelled, shortened
 from finnlike.transformation.streamline._curves import settled
 from finnlike.transformation.streamline._fabric import Fabric
+from finnlike.transformation.streamline._joins import concatenated
 from finnlike.transformation.streamline._movement import MOVES
 from finnlike.transformation.streamline._pointwise import POINTWISE
 from finnlike.transformation.streamline._reductions import EXTREMES
-from finnlike.transformation.streamline._values import Affine, Live, Masked
+from finnlike.transformation.streamline._source import Source
+from finnlike.transformation.streamline._values import Affine, Curve, Live, Masked
 
 _CHOOSING = {"Max", "Min", "TopK", *EXTREMES}
 _PASSING = {*_CHOOSING, *MOVES, *POINTWISE}
+_NEGATING = {"Div", "Mul", "Neg", "Sub"}
 _FURTHEST = 8  # nodes between a difference and the tensor that both its sides stem from
 
 
@@ -29,7 +34,9 @@ def forks_of_differences(
     producers = {name: node for node in nodes for name in node.output}
     forks = {}
     for name, node in producers.items():
-        if node.op_type == "Sub" and not any(map(is_constant, node.input)):
+        before = {producers[x].op_type for x in node.input if x in producers}
+        subtracts = node.op_type == "Sub" or (node.op_type == "Add" and before & _NEGATING)
+        if subtracts and not any(map(is_constant, node.input)):
             a, b = (_ancestors(side, producers, is_constant) for side in node.input)
             fork = next((each for each in a if each in b), None)
             if fork and (a[fork] or b[fork]):
@@ -55,11 +62,24 @@ def _ancestors(
     return found
 
 
-def on_one_scale(fabric: Fabric, value: Live | Masked) -> Affine | Masked:
-    """In a form that neither a maximum nor a sum has to round again."""
+def level_fork(source: Source, name: str) -> None:
+    """Gives the tensor a form that neither a maximum nor a sum has to round again."""
+    value = source.values[name]
     if isinstance(value, Masked):
-        return replace(value, shown=_level(fabric, value.shown))
-    return _level(fabric, value)
+        source.values[name] = replace(value, shown=_level(source.fabric, value.shown))
+    elif isinstance(value, Affine | Curve):
+        source.values[name] = _level(source.fabric, value)
+
+
+def level_operands(source: Source, node: NodeProto) -> None:
+    """The same for those of a Max or Min, which need one scale between them."""
+    shape = source.shape(node.output[0])
+    names = [x for x in node.input if isinstance(source.value(x), Affine | Curve)]
+    if len(names) > 1 and all(source.shape(x) == shape for x in names):
+        parts = [source.affine(x).moved(lambda array: array[..., None]) for x in names]
+        stack = _level(source.fabric, concatenated(source.fabric, parts, len(shape)))
+        for number, name in enumerate(names):
+            source.values[name] = stack.moved(partial(np.take, indices=number, axis=-1))
 
 
 def _level(fabric: Fabric, value: Live) -> Affine:
