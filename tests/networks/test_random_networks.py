@@ -17,6 +17,8 @@ RARE = {
     "codes of a large scale, which are no mask": (100004, 100614, 100889),
     "a quantizer after a Concat, with few codes in one part": (100653,),
     "a minimum over binary fractions on odd scales": (100796,),
+    "exact zeros before a step, under a pool or beside padding": (201635, 300154),
+    "a minimum that is nearly always zero": (300937,),
 }
 
 

@@ -59,7 +59,9 @@ def with_integer_for(fabric: Fabric, value: Affine, real: float) -> Affine:
     errors = beyond_noise(offsets, shift * factor, size * factor)
     view = fabric.in_order(view) if view.has_padding else view
     view = fabric.scaled(view, factors, offsets, also=0, errors=errors)
-    return Affine.of(replace(view, pad=0), scale / factor, real)
+    # The rounding then goes to the padding, and not to the zeros.
+    missed = (shift - offsets / factor) * scale if real and _has_exact_zero(value) else 0.0
+    return Affine.of(replace(view, pad=0), scale / factor, real + missed)
 
 
 def _clearing_factor(shifts: Reals, sizes: Reals, reach: Reals, widths: Widths) -> int:
@@ -92,6 +94,8 @@ def levelled(fabric: Fabric, value: Affine, axes: Shape, *, bias: bool) -> Affin
         return Affine.of(fabric.scaled(value.view, signs, 0), value.scale * signs, value.bias)
     # The bias nearest to zero stays, so that no element is measured from a far larger one.
     common = _nearest_to_zero(value.bias, axes) if bias else value.bias
+    if bias and varies(value.scale, axes) and _has_exact_zero(value):
+        common = np.zeros(())
     scale, offset, reach = np.broadcast_arrays(
         value.scale, value.bias - common, value.view.magnitudes(value.scale, value.bias - common)
     )
@@ -122,6 +126,15 @@ def levelled(fabric: Fabric, value: Affine, axes: Shape, *, bias: bool) -> Affin
             return Affine.of(view, unit / finer, common if bias else value.bias_for(factors * unit))
     whole = in_units(fabric, Affine.of(value.view, value.scale, value.bias - common), fine, widths)
     return Affine.of(whole.view, whole.scale, whole.bias + common)
+
+
+def _has_exact_zero(value: Affine) -> bool:
+    """Whether an integer means zero in every element. Steps and draws need that to stay so."""
+    if not value.scale.all():
+        return False
+    zero = value.bias / value.scale
+    is_whole = np.abs(zero - np.rint(zero)) <= np.abs(zero) * 2.0**-48
+    return bool((is_whole & (np.abs(zero) <= 2 * value.view.range.magnitude)).all())
 
 
 def _nearest_to_zero(values: Reals, axes: Shape) -> Reals:

@@ -11,6 +11,7 @@ from finnlike.core._allowances import LEAST_MASK, OF_SIZE, largest_ordinary
 from finnlike.core._integers import IntArray, container
 from finnlike.core.datatype import DataType
 from finnlike.custom_ops._lookup import Lookup
+from finnlike.custom_ops._reduce import Reduce
 from finnlike.transformation.streamline._expression import Expression, Reals, as_ramp, evaluate
 from finnlike.transformation.streamline._fabric import Fabric, Rounding
 from finnlike.transformation.streamline._precision import NOISE
@@ -81,6 +82,9 @@ class Probes:
                 (y,) = op.reference(*inputs)
                 if rounding := self._fabric.roundings.get(name):
                     y = _never_lost(y, rounding, values[rounding.input], op.outputs[0].datatype)
+                if isinstance(op, Reduce) and op.function == "max" and not y.any():
+                    # That zero wins everywhere, as in a minimum after a Relu, tells no size either.
+                    y = np.full(y.shape, max(inputs[0].min(), op.outputs[0].datatype.min()))
                 values[name] = y.astype(container(op.outputs[0].datatype))
             if name in showing:
                 values[name] = _unmasked(values[name], showing[name])
