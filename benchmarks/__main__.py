@@ -28,7 +28,11 @@ def parts(options: argparse.Namespace) -> dict[str, list[list[object]]]:
         "quantization": [[*([corpus] if corpus else []), *_given("--nncf-python", options.nncf)]],
         "packing": [[]],
         "fifo_search": [[]],
-        "random_networks": [["--count", n, "--engines", name] for name, n in _NETWORKS.items()],
+        "random_networks": [
+            ["--family", family, "--count", count, "--engines", engine]
+            for family in ("quantized", "deep")
+            for engine, count in _NETWORKS.items()
+        ],
         "hardware_size": [_given("--unsw", corpus and corpus / "zoo_unsw_mlp_w2a2/model.onnx")],
         "fit_estimates": [[]],
         "whole_estimates": [[corpus / name for name in _ESTIMATED]] if corpus else [],
