@@ -14,7 +14,7 @@ OF_LIMIT = 2.0**-20
 LEAST_MASK = 2.0**26
 # From this size on, a constant that replaces elements is a mask too.
 LEAST_FILL = 2.0**9
-# A smaller mask, such as -100, stays a number, but from here on it is no part of a tensor's size.
+# From here on, a constant that stands apart, such as -100, may be a mask. It sets no size or range.
 LEAST_SMALL_MASK = 2.0**6
 # How far a mask that is not huge stands above the other values.
 MASK_GAP = 16

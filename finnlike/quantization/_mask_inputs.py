@@ -6,14 +6,14 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from finnlike.core import _graph
-from finnlike.core._allowances import LEAST_MASK
+from finnlike.core._allowances import LEAST_MASK, LEAST_SMALL_MASK, MASK_GAP
 from finnlike.core._domains import QONNX_DOMAIN
 from finnlike.core._tensor_types import declared_type
 from finnlike.core.datatype import DataType
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.quantization._existing import Existing
 from finnlike.quantization._flow import Flow
-from finnlike.quantization._masks import GAP, LEAST_MODEST_MASK, Masks, before_consumers
+from finnlike.quantization._masks import Masks, before_consumers
 from finnlike.quantization._operators import DECIDING, LINEAR, SUMS, selects
 from finnlike.quantization._spool import Spool
 from finnlike.quantization._writer import import_qonnx
@@ -90,9 +90,9 @@ def _split_off_mask(editor: "_Editor", flow: Flow, name: str, frames: Spool) -> 
     if not (least or ordinary) and name in _before_decisions(flow):
         least = highest = float(np.finfo(np.float32).min)  # No frame happens to be padded.
     alike = highest < -LEAST_MASK or highest - least <= 2 * ordinary
-    if not (alike and -least >= max(LEAST_MODEST_MASK, GAP * ordinary)):
+    if not (alike and -least >= max(LEAST_SMALL_MASK, MASK_GAP * ordinary)):
         return False
-    hides = editor.add("Less", name, name, -max(LEAST_MODEST_MASK, GAP * ordinary) / 2)
+    hides = editor.add("Less", name, name, -max(LEAST_SMALL_MASK, MASK_GAP * ordinary) / 2)
     others = editor.add("Where", name, hides, 0.0, name) if ordinary else 0.0
     _redirect(flow.readers[name], name, editor.add("Where", name, hides, least, others))
     return True

@@ -9,7 +9,7 @@ from collections.abc import Collection
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.core._allowances import LEAST_MASK
+from finnlike.core._allowances import LEAST_MASK, LEAST_SMALL_MASK, MASK_GAP
 from finnlike.core._numpy_kernels import Array
 from finnlike.quantization._flow import Flow
 from finnlike.quantization._operators import (
@@ -23,10 +23,6 @@ from finnlike.quantization._operators import (
     selects,
 )
 
-# From this size on a constant may be a mask, if it stands apart and something consumes it.
-LEAST_MODEST_MASK = 64.0
-# By this factor it then exceeds the constants beside it.
-GAP = 16
 # A smaller mask cannot be told from the ordinary values by its size.
 _LEAST_DISTINCT = 1e3
 
@@ -92,7 +88,7 @@ class Masks:
         constant = self._constant_in.get(name)
         hidden: Array = np.isinf(values) if constant is None else np.abs(values) >= LEAST_MASK
         if constant and _LEAST_DISTINCT <= constant < LEAST_MASK:
-            hidden |= np.abs(np.abs(values) - constant) < constant / GAP
+            hidden |= np.abs(np.abs(values) - constant) < constant / MASK_GAP
         return hidden
 
     def _visit(self, node: NodeProto) -> None:
@@ -129,8 +125,8 @@ class Masks:
         large = sizes >= min(largest / 2, LEAST_MASK)
         if kind in SUMS and large.all():  # An offset, which hides nothing.
             return 0.0
-        apart = (large | (sizes <= largest / GAP)).all()
-        modest = largest >= LEAST_MODEST_MASK and apart and node.output[0] in self._consumed
+        apart = (large | (sizes <= largest / MASK_GAP)).all()
+        modest = largest >= LEAST_SMALL_MASK and apart and node.output[0] in self._consumed
         return largest if largest >= LEAST_MASK or modest else 0.0
 
 

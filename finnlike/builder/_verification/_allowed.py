@@ -7,12 +7,12 @@ from onnx import NodeProto
 
 from finnlike.builder._frames import Array, Tensors
 from finnlike.builder._verification import _kinds
-from finnlike.builder._verification._exactness import is_mask
 from finnlike.builder._verification._source_run import SourceRun
 from finnlike.core._allowances import OF_LIMIT, OF_SIZE, OF_STEP, largest_ordinary
 from finnlike.core._executor import Executor
 from finnlike.core._nodes import attributes
 from finnlike.core.modelwrapper import ModelWrapper
+from finnlike.transformation.streamline._masks import is_huge
 from finnlike.transformation.streamline._normalization import NORMALIZATIONS
 from finnlike.transformation.streamline._pointwise import POINTWISE, along_axis
 
@@ -88,7 +88,7 @@ class Allowances:
         if not (name and self._run.is_constant(name)):
             return name in self._masked
         values = self._run.values[name]
-        return values.dtype.kind == "f" and bool(is_mask(values).any())
+        return values.dtype.kind == "f" and bool(is_huge(values).any())
 
     def _is_square(self, node: NodeProto) -> bool:
         if node.op_type == "Pow" and self._run.is_constant(node.input[1]):

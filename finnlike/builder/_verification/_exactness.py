@@ -8,7 +8,6 @@ from onnx import NodeProto
 from finnlike.builder._frames import Array
 from finnlike.builder._verification import _kinds
 from finnlike.builder._verification._source_run import SourceRun
-from finnlike.core._allowances import LEAST_MASK
 from finnlike.transformation.streamline._pointwise import POINTWISE
 
 
@@ -21,11 +20,6 @@ def is_short(values: Array) -> bool:
     with np.errstate(over="ignore"):
         single = values.astype(np.float32, copy=False)
     return not (single.view(np.uint32) & 0xF).any() and bool((single == values).all())
-
-
-def is_mask(values: Array) -> Array:
-    large: Array = np.abs(values.astype(np.float64)) >= LEAST_MASK
-    return large
 
 
 def is_exact(run: SourceRun, node: NodeProto) -> bool:

@@ -13,9 +13,10 @@ from onnx import NodeProto
 
 from finnlike.builder._frames import Array
 from finnlike.builder._verification import _kinds
-from finnlike.builder._verification._exactness import is_exact, is_mask, is_short
+from finnlike.builder._verification._exactness import is_exact, is_short
 from finnlike.builder._verification._source_run import SourceRun, axis_of, distance
 from finnlike.core._nodes import attributes
+from finnlike.transformation.streamline._masks import is_huge
 from finnlike.transformation.streamline._normalization import NORMALIZATIONS
 from finnlike.transformation.streamline._pointwise import POINTWISE
 
@@ -142,7 +143,7 @@ class FloatNoise:
         once = kind in _kinds.CORRECTLY_ROUNDED
         if once and own.max(initial=0) > 1:
             # A mask that cancels again, as in `mask * large - large`, must leave no doubt behind.
-            own = np.where(is_mask(y) & (y == centre), 0, own)
+            own = np.where(is_huge(y) & (y == centre), 0, own)
         if kind not in _RELATIVELY_RIGHT:
             own = own + rounding(np.ones((), y.dtype))
         related: list[tuple[set[str], Array]] = []
