@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from finnlike.core.integers import IntArray
 
 _FLOAT32_EXACT, _FLOAT64_EXACT = 1 << 24, 1 << 53
+# Vectors go in blocks whose floats stay in the cache, yet enough to pay for reading the weights.
+_BLOCK_ELEMENTS, _LEAST_VECTORS = 1 << 18, 128
 
 
 class ExactProduct:
@@ -15,23 +17,36 @@ class ExactProduct:
 
     def __init__(self, matrices: NDArray[np.int64], magnitude: int) -> None:
         bound = int(np.abs(matrices).sum(axis=1).max()) * magnitude
-        shift, columns = bound.bit_length() + 1, matrices.shape[2]
+        groups, inputs, columns = matrices.shape
+        self._columns = columns
+        self._block = max(_LEAST_VECTORS, _BLOCK_ELEMENTS // (groups * max(inputs, columns)))
+        shift = bound.bit_length() + 1
         # Where two sums fit one float32, one multiplication serves two columns.
         paired = columns % 2 == 0 and (bound << shift) + bound <= _FLOAT32_EXACT
         self._shift = shift if paired else 0
         if paired:
-            matrices = matrices[..., : columns // 2] + (matrices[..., columns // 2 :] << shift)
+            matrices = matrices[..., ::2] + (matrices[..., 1::2] << shift)
         real: Any = np.float32 if bound <= _FLOAT32_EXACT else np.float64
         self._matrices = matrices.astype(real if bound <= _FLOAT64_EXACT else np.int64)
 
     def __call__(self, vectors: IntArray, dtype: np.dtype[Any]) -> IntArray:
         """The sums as (vectors, groups, columns). They must fit `dtype`."""
-        by_group = vectors.astype(self._matrices.dtype).swapaxes(0, 1)
-        sums = np.matmul(by_group, self._matrices).swapaxes(0, 1)
-        if not self._shift:
-            whole: IntArray = sums.astype(dtype)
-            return whole
-        pairs = sums.astype(np.int32)
-        high = (pairs + (1 << (self._shift - 1))) >> self._shift
-        pairs -= high << self._shift
-        return np.concatenate([pairs, high], axis=2, dtype=dtype, casting="unsafe")
+        result = np.empty((*vectors.shape[:2], self._columns), dtype)
+        for first in range(0, len(vectors), self._block):
+            block = slice(first, first + self._block)
+            by_group = vectors[block].astype(self._matrices.dtype).swapaxes(0, 1)
+            sums = np.matmul(by_group, self._matrices).swapaxes(0, 1)
+            result[block] = self._parted(sums) if self._shift else sums
+        return result
+
+    def _parted(self, pairs: NDArray[np.float32]) -> IntArray:
+        """Moves the two sums into the halves of an int32, which then reads as two columns."""
+        half = 1 << (self._shift - 1)
+        words = pairs.astype("<i4", order="C")
+        words += half + (half << self._shift)  # Neither sum is negative, so neither borrows.
+        upper = words >> self._shift
+        upper *= (1 << 16) - (1 << self._shift)
+        words += upper
+        sums = words.view("<i2")
+        sums -= half
+        return sums

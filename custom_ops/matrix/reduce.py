@@ -1,5 +1,6 @@
 """Sums, maxima and arg-max over windows or whole axes."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from finnlike.devices.delays import Delays
 from finnlike.devices.resources import Resources
 
 FUNCTIONS = ("sum", "max", "argmax")
+# NumPy reduces along a short axis far more slowly than it combines its slices.
+_TAKEN_ONE_BY_ONE = 9
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +39,8 @@ class Reduce(Accumulating):
         blocks = frames[0].reshape(-1, self.taps, self.channels)
         if self.function == "sum":
             result = blocks.sum(axis=1, dtype=np.int64)
+        elif self.function == "max" and self.taps <= _TAKEN_ONE_BY_ONE:
+            result = functools.reduce(np.maximum, blocks.swapaxes(0, 1))
         else:
             result = blocks.max(axis=1) if self.function == "max" else blocks.argmax(axis=1)
         return (result.reshape(len(frames[0]), -1),)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from finnlike.core.integers import IntArray, Range, divisors
+from finnlike.core.integers import IntArray, Range, container, divisors, type_of
 from finnlike.core.kernels.rounding import round_as
+from finnlike.custom_ops.pointwise._long_rows import Repeated, in_long_rows
 from finnlike.custom_ops.pointwise.channelwise import Channelwise
 from finnlike.custom_ops.pointwise.requantize import ROUNDINGS
 from finnlike.custom_ops.shared.cost_model import CostModel
@@ -41,13 +43,21 @@ class Clamp(Channelwise, Pipelined):
     def _lane_choices(self) -> tuple[int, ...]:
         return divisors(self.elements)
 
+    @cached_property
+    def _bounds(self) -> Repeated:
+        bounds = np.stack([self.low, self.high])
+        common = np.promote_types(container(self.input_type), container(type_of(bounds)))
+        return Repeated(bounds.astype(common))
+
     def reference(self, *frames: IntArray) -> tuple[IntArray, ...]:
-        values = frames[0].reshape(-1, self._channels).astype(np.int64)
+        values = in_long_rows(frames[0], self._channels)
+        low, high = self._bounds.along(values)
         if self.digits:
+            values = values.astype(np.int64)
             step = np.exp2(np.maximum(np.frexp(values)[1] - self.digits, 0))
             rounded = (round_as(values / step, self.rounding) * step).astype(np.int64)
-            values = np.where((self.low < values) & (values < self.high), rounded, values)
-        return (np.clip(values, self.low, self.high).reshape(frames[0].shape),)
+            values = np.where((low < values) & (values < high), rounded, values)
+        return (np.minimum(np.maximum(values, low), high).reshape(frames[0].shape),)
 
     def output_range(self, *ranges: Range) -> Range:
         return Range.of(self.low, self.high)

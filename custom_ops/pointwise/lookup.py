@@ -66,7 +66,9 @@ class Lookup(Channelwise, Pipelined):
         if indices.min(initial=0) < -self._rows or indices.max(initial=0) >= self._rows:
             outside = indices[(indices < -self._rows) | (indices >= self._rows)]
             raise InputError(f"index {outside[0]} is outside a table of {self._rows} rows")
-        rows = self.table[np.arange(self._channels), indices]
+        # One flat index is several times faster than two.
+        indices += (indices < 0) * self._rows + np.arange(self._channels) * self._rows
+        rows = self.table.reshape(-1, self._width).take(indices, axis=0)
         return (rows.reshape(len(frames[0]), -1),)
 
     def output_range(self, *ranges: Range) -> Range:

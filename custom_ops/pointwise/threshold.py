@@ -8,6 +8,7 @@ import numpy as np
 
 from finnlike.core.datatype import DataType
 from finnlike.core.integers import IntArray, Range, container
+from finnlike.custom_ops.pointwise._long_rows import Repeated, in_long_rows
 from finnlike.custom_ops.pointwise.channelwise import Channelwise
 from finnlike.custom_ops.shared.cost_model import CostModel
 from finnlike.custom_ops.shared.pipelined import Pipelined
@@ -53,23 +54,32 @@ class Threshold(Channelwise, Pipelined):
         common = np.promote_types(container(self.input_type), container(self.threshold_type))
         return np.ascontiguousarray(np.sort(self.thresholds, axis=1).T, dtype=common)
 
-    def _levels(self, values: IntArray) -> IntArray:
-        if self._steps <= _COMPARED_ONE_BY_ONE:
-            count = np.zeros(values.shape, np.uint8)
-            for row in self._rising:
-                count += (values >= row).view(np.uint8)
-        else:
-            columns = zip(self._rising.T, values.T, strict=True)
-            count = np.stack([np.searchsorted(t, x, side="right") for t, x in columns], axis=1)
+    @cached_property
+    def _repeated(self) -> tuple[Repeated, Repeated]:
+        """The sorted thresholds; and each channel's direction, and its level below them all."""
+        falling = self.falling.astype(np.int64)
+        lines = np.stack([1 - 2 * falling, self.base + self._steps * falling])
         wide = np.min_scalar_type(-abs(self.base) - self._steps - 1)
-        levels: IntArray = count.astype(wide)
-        if self.falling.any():
-            levels *= (1 - 2 * self.falling.astype(wide)).astype(wide)
-        levels += (self.base + self._steps * self.falling.astype(np.int64)).astype(wide)
-        return levels
+        return Repeated(self._rising), Repeated(lines.astype(wide))
+
+    def _levels(self, values: IntArray) -> IntArray:
+        thresholds, lines = self._repeated
+        if self._steps <= _COMPARED_ONE_BY_ONE:
+            rows = in_long_rows(values, self._channels)
+            count = np.zeros(rows.shape, np.int8)
+            for bounds in thresholds.along(rows):
+                count += (rows >= bounds).view(np.int8)
+        else:
+            columns = zip(self._rising.T, values.reshape(-1, self._channels).T, strict=True)
+            count = np.stack([np.searchsorted(t, x, side="right") for t, x in columns], axis=1)
+        direction, lowest = lines.along(count)
+        levels: IntArray = count.astype(lowest.dtype, copy=False)
+        levels *= direction
+        levels += lowest
+        return levels.reshape(values.shape)
 
     def reference(self, *frames: IntArray) -> tuple[IntArray, ...]:
-        return (self._levels(frames[0].reshape(-1, self._channels)).reshape(frames[0].shape),)
+        return (self._levels(frames[0]),)
 
     def output_range(self, *ranges: Range) -> Range:
         each = ranges[0].per(self._channels)

@@ -1,6 +1,7 @@
 """IntQuant, also called Quant: y = (round(clamp(x / scale + zero_point)) - zero_point) * scale."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,20 +29,29 @@ class IntQuant(QuantizerOp):
         signed, narrow = bool(self.get_nodeattr("signed")), bool(self.get_nodeattr("narrow"))
         mode = self.rounding()
 
+        def grid_of(bits: Array) -> tuple[Array, Array, Array]:
+            """Where it is bipolar, and its lowest and highest level."""
+            whole = self.whole_bits(bits, least=0)
+            return signed & (whole == 1), *level_bounds(whole, signed, narrow)
+
+        # Working that out takes as long as quantizing thousands of values.
+        @lru_cache(maxsize=1)
+        def grid_of_scalar(bits: float) -> tuple[Array, Array, Array]:
+            return grid_of(np.array(bits))
+
         def levels_of(scaled: Array, bits: Array) -> Array:
-            bipolar = signed & (bits == 1)
+            bipolar, low, high = grid_of_scalar(bits.item()) if bits.size == 1 else grid_of(bits)
             if bipolar.all():
                 return signs(scaled)
-            low, high = (bound.astype(scaled.dtype) for bound in level_bounds(bits, signed, narrow))
             levels = round_as(scaled, mode)  # The bounds are whole, so this may come first.
-            np.clip(levels, low, high, out=levels)
+            levels.clip(low.astype(scaled.dtype), high.astype(scaled.dtype), out=levels)
             return np.where(bipolar, signs(scaled), levels) if bipolar.any() else levels
 
         def quantize(x: Array, scale: Array, zero_point: Array, bits: Array) -> Array:
             y = as_float(x, scale, zero_point, also_shaped_by=bits)
             y = apply(np.divide, y, scale, neutral=1)
             y = apply(np.add, y, zero_point, neutral=0)
-            y = levels_of(y, self.whole_bits(bits, least=0))
+            y = levels_of(y, bits)
             y = apply(np.subtract, y, zero_point, neutral=0)
             y = y if bits.all() else np.where(bits == 0, 0, y)  # HGQ prunes in this way.
             return apply(np.multiply, y, scale, neutral=1).astype(np.float32, copy=False)

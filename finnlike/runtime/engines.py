@@ -1,7 +1,7 @@
 """Runs frames through a built design, on any engine, in pieces of bounded size."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -24,10 +24,13 @@ if TYPE_CHECKING:
 ENGINES = ("python", "cppsim", "rtlsim")
 Simulate = Callable[[Sequence[IntArray]], Sequence[IntArray]]
 
-# Elements of the largest stream in one piece: for NumPy, few enough to stay in the cache.
-_NUMPY_PIECE = 1 << 18
-# Large frames still go in company, up to that many times the size, so that BLAS reuses weights.
-_LEAST_FRAMES = 16
+# Elements of the largest stream in one piece: for NumPy, enough to hide the cost of each call.
+_NUMPY_PIECE = 1 << 21
+_MOST_FRAMES = 1 << 13
+# Large frames still go in company, up to this many elements, so that BLAS reuses weights.
+_LEAST_FRAMES, _LARGEST_NUMPY_PIECE = 16, 1 << 23
+# Input elements that the host checks and quantizes at a time, so that its floats stay in the cache.
+_HOST_PIECE = 1 << 18
 # A simulator keeps only its ports in memory, and starts processes for each piece.
 _SIMULATOR_PIECE = 1 << 23
 
@@ -96,23 +99,39 @@ class Engines:
         return RtlSimulator(self.code("rtl"))
 
 
+def _cut(whole: slice, size: int) -> list[slice]:
+    firsts = range(whole.start, whole.stop, size)
+    return [slice(first, min(first + size, whole.stop)) for first in firsts]
+
+
 class _Collector:
     def __init__(self, host: Host, frames: Tensors, piece: int) -> None:
         self._host, self._frames = host, frames
+        # Once glibc has freed a block this large, it stops handing temporaries back to the system.
+        np.empty(30 << 20, np.uint8)
         count = frame_count(frames)
-        self.pieces = [slice(first, min(first + piece, count)) for first in range(0, count, piece)]
+        self.pieces = _cut(slice(0, count), piece)
+        self._host_frames = max(1, _HOST_PIECE // sum(x[0].size for x in frames.values()))
         self.outputs = {
             name: np.empty((count, *frame_shape(tensor)), tensor.dtype)
             for name, tensor in host.outputs.items()
         }
 
+    def accepted(self, piece: slice) -> Iterator[Tensors]:
+        for part in _cut(piece, self._host_frames):
+            yield self._host.accept({name: x[part] for name, x in self._frames.items()}, part.start)
+
     def run(self, piece: slice, simulate: Simulate) -> float:
         host = self._host
-        feed = host.accept({name: x[piece] for name, x in self._frames.items()}, piece.start)
-        streams = host.to_streams(feed)
+        parts = [host.to_streams(feed) for feed in self.accepted(piece)]
+        streams = [np.concatenate(each) for each in zip(*parts, strict=True)]
         start = time.perf_counter()
         results = simulate(streams)
         seconds = time.perf_counter() - start
+        feed = {
+            name: self._frames[name][piece].astype(tensor.dtype, copy=False)
+            for name, tensor in host.inputs.items()
+        }
         for name, values in host.from_streams(results, feed).items():
             self.outputs[name][piece] = values.reshape(self.outputs[name][piece].shape)
         return seconds
@@ -126,10 +145,10 @@ def _blas() -> ThreadpoolController:
 def run_python(host: Host, frames: Tensors, progress: Callable[[int], None]) -> Result:
     design = host.design
     largest = max(port.elements for port in design.streams.values())
-    together = min(_LEAST_FRAMES, _LEAST_FRAMES * _NUMPY_PIECE // largest)
-    collector = _Collector(host, frames, max(1, together, _NUMPY_PIECE // largest))
-    # Once glibc has freed a block this large, it stops handing each temporary back to the system.
-    np.empty(30 << 20, np.uint8)
+    together = min(_LEAST_FRAMES, _LARGEST_NUMPY_PIECE // largest)
+    count = min(_MOST_FRAMES, max(1, together, _NUMPY_PIECE // largest))
+    # A power of two of frames folds into long rows, whatever the number of channels.
+    collector = _Collector(host, frames, 1 << count.bit_length() - 1)
 
     def simulate(streams: Sequence[IntArray]) -> list[IntArray]:
         values = design.reference(dict(zip(design.inputs, streams, strict=True)))
@@ -158,6 +177,7 @@ def run_simulator(host: Host, frames: Tensors, simulate: Simulate) -> Result:
     collector = _Collector(host, frames, max(cores(), _SIMULATOR_PIECE // largest))
     # A bad value in the last frame should not come to light after an hour of simulation.
     for piece in collector.pieces[1:]:
-        host.accept({name: values[piece] for name, values in frames.items()}, piece.start)
+        for _ in collector.accepted(piece):
+            pass
     seconds = sum(collector.run(piece, simulate) for piece in collector.pieces)
     return Result(collector.outputs, seconds)

@@ -12,6 +12,7 @@ from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.tensor_types import TensorType, declared_type
 from finnlike.dataflow.partition import Partition
 from finnlike.errors import InputError
+from finnlike.runtime._input_steps import InputSteps, input_steps
 from finnlike.runtime.frames import Array, Tensors, frame_shape
 from finnlike.transformation.mask_input import takes_minus_infinity
 
@@ -73,6 +74,22 @@ class Host:
         return feed
 
     def to_streams(self, feed: Tensors) -> list[IntArray]:
+        streams = [steps(feed) for steps in self._steps] or self._through_nodes(feed)
+        ports = (self.design.streams[name] for name in self.design.inputs)
+        return [
+            values.astype(container(port.datatype), copy=False)
+            for values, port in zip(streams, ports, strict=True)
+        ]
+
+    @cached_property
+    def _steps(self) -> list[InputSteps]:
+        """For all inputs, or for none."""
+        if any(port.index_range for port in self.partition.inputs):
+            return []
+        found = [input_steps(self.partition, self._executor, name) for name in self.design.inputs]
+        return [] if None in found else list(filter(None, found))
+
+    def _through_nodes(self, feed: Tensors) -> list[Array]:
         values = self._executor.run_nodes(self.partition.before, feed)
         for port, name in zip(self.partition.inputs, self.design.inputs, strict=True):
             if port.index_range:  # `accept` cannot judge indices that are only part of an input.
@@ -82,11 +99,7 @@ class Host:
                         f"a part of input {port.name!r} takes indices from {low} to {high}, "
                         f"but holds {outside[0]}"
                     )
-        ports = self.design.streams
-        return [
-            values[name][:, 0].astype(container(ports[name].datatype), copy=False)
-            for name in self.design.inputs
-        ]
+        return [values[name][:, 0] for name in self.design.inputs]
 
     def from_streams(self, streams: Sequence[IntArray], feed: Tensors) -> Tensors:
         """Each output as (frames, *declared shape)."""

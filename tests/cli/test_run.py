@@ -28,7 +28,9 @@ def test_run_writes_the_models_answers_and_its_stats(cli, mlp_folder, mlp_frames
 @pytest.mark.parametrize("engine", ["python", "cppsim"])
 def test_many_pieces_come_back_in_order(mlp_folder, mlp_frames, monkeypatch, engine):
     monkeypatch.setattr(engines, "_NUMPY_PIECE", 3)
+    monkeypatch.setattr(engines, "_LEAST_FRAMES", 8)
     monkeypatch.setattr(engines, "_SIMULATOR_PIECE", 84)
+    monkeypatch.setattr(engines, "_HOST_PIECE", 36)
     expected = answers(small_models.mlp(), mlp_frames)
     assert np.array_equal(load(mlp_folder).run(mlp_frames, engine), expected)
     mlp_frames[18, 5] = np.nan

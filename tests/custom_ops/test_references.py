@@ -240,6 +240,14 @@ def test_products_are_exact_on_either_side_of_what_each_float_holds(bound):
     assert np.array_equal(result[:, 0], vectors[:, 0] @ matrices[0])
 
 
+@pytest.mark.parametrize("columns", [6, 7])
+def test_products_of_many_vectors_cross_blocks(columns):
+    rng = np.random.default_rng(0)
+    matrices, vectors = rng.integers(-2, 2, (2, 600, columns)), rng.integers(-1, 2, (500, 2, 600))
+    result = ExactProduct(matrices, 1)(vectors.astype(np.int8), np.dtype(np.int16))
+    assert np.array_equal(result, np.einsum("vgi,gic->vgc", vectors, matrices))
+
+
 def test_square_root_is_exact_around_squares_that_floats_cannot_hold():
     op = SquareRoot(elements=6, input_type=DataType["UINT60"])
     check(
