@@ -95,7 +95,7 @@ def hand_over(job: Job, not_made: Iterable[str] = ()) -> Accelerator:
     lacking = [*checks.missing_tools().values()] if checks.levels is not None else []
     lacking += make_outputs(folder, options.generate, job.backend, job.console)
     if lacking := [*dict.fromkeys(lacking), *not_made]:
-        raise ToolError("\n  ".join([f"all is in {folder}, except that", *lacking]))
+        raise ToolError("\n  ".join([f"the build in {folder} is complete, except that", *lacking]))
     return accelerator
 
 

@@ -133,7 +133,10 @@ class Options:
             hint = suggestion(str(self.frame_sync), FRAME_SYNCS)
             raise InputError(f"frames cannot be marked by {self.frame_sync!r}; {hint}")
         if self.generate and self.estimate_only:
-            raise InputError(f"an estimate-only build has no code to make a {self.generate[0]} of")
+            raise InputError(
+                f"an estimate-only build has no code to make a {self.generate[0]} of; "
+                "leave out --estimate-only"
+            )
 
     @property
     def folder(self) -> Path:

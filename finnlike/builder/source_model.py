@@ -43,9 +43,14 @@ def import_source(
     types: dict[str, Any] = _by_input(datatypes, inputs, "data type")
     if is_streamlined(source):
         if types or shapes is not None:
-            raise InputError("the model is streamlined already, so its inputs cannot change")
+            raise InputError(
+                "the model is streamlined already, so its inputs cannot change; "
+                "build from the source model"
+            )
         if outputs or host_from is not None:
-            raise InputError("the model is streamlined already, too late to cut it")
+            raise InputError(
+                "the model is streamlined already, too late to cut it; build from the source model"
+            )
         label = str(model) if isinstance(model, str | os.PathLike) else "the model"
         check_saved_graph(source, label)
         warn_if_outdated(source, label)

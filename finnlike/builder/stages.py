@@ -66,7 +66,10 @@ def compile_model(job: Job, writable: Collection[str]) -> Compiled:
         partition = read_partition(job.source)
         layers = partition.design.layers
         if set(writable) - {layer.origin for layer in layers if is_writable(layer.op)}:
-            raise InputError("the model is streamlined already, too late to make it writable")
+            raise InputError(
+                "the model is streamlined already, too late to make it writable; "
+                "build from the source model"
+            )
         translation = None
     else:
         with job.console.step("Streamlining"):

@@ -94,9 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _add_input_shape(inspect)
     _add_cuts(inspect)
     _add_quantize_options(command("quantize", "quantize a float model", _QUANTIZE_EXAMPLES))
-    _add_sweep_options(
-        command("sweep", "find the front of rate against resources", _SWEEP_EXAMPLES)
-    )
+    _add_sweep_options(command("sweep", "estimate the resources at many rates", _SWEEP_EXAMPLES))
     boards = command("boards", "list the boards and parts that --board knows", _BOARDS_EXAMPLES)
     boards.add_argument("pattern", metavar="PATTERN", nargs="?", help="part of a name or family")
     command("doctor", "show which tools were found, and how to get others", "examples:\n  %(prog)s")
@@ -166,9 +164,11 @@ def _add_build_options(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", metavar="OUT", type=Path, help="default: output_<name of the model>")
     add("--board", metavar="NAME|PART|FILE.toml", help="see `finnlike boards`; default: Pynq-Z1")
-    add("--clock-mhz", metavar="F|max", type=_clock, help="pipelines are cut for it; default: 100")
+    add("--clock-mhz", metavar="F|max", type=_clock, help="to pipeline for; default: 100")
     rate = parser.add_mutually_exclusive_group().add_argument
-    rate("--target-fps", metavar="N", type=float, help="default: the fastest in 70%% of the board")
+    rate(
+        "--target-fps", metavar="N", type=float, help="default: the fastest within 70%% of the chip"
+    )
     rate("--target-cycles", metavar="N", type=int, help="the target as cycles a frame")
     time = parser.add_mutually_exclusive_group().add_argument
     time("--target-latency-cycles", metavar="N", type=int, help="from first input to last output")
@@ -200,13 +200,13 @@ def _add_build_options(parser: argparse.ArgumentParser) -> None:
         "--same-hardware-as",
         metavar="OUT",
         type=Path,
-        help="only new memory images, for the hardware of that build",
+        help="new weights and thresholds for the unchanged hardware of that build",
     )
     add("--separate-blocks", action="store_true", help="never run repeated blocks on one copy")
     add("--point", metavar="N", type=int, help="with a sweep's folder as SOURCE: build that point")
     _add_quiet(parser)
     add = parser.add_argument_group("for a project of your own").add_argument
-    add("--name", help="of the top, and before every module's; default: finn_design")
+    add("--name", help="the top module's name, and a prefix for all others; default: finn_design")
     for side in ("input", "output"):
         add(f"--{side}-lanes", action="append", metavar="[NAME=]N", help="elements in a beat")
     add("--frame-sync", metavar="tlast|tuser", help="the signal that brings inputs back into step")
@@ -241,13 +241,13 @@ def _add_quantize_options(parser: argparse.ArgumentParser) -> None:
         "--weight-bits",
         action="append",
         metavar="[NODE=]N",
-        help="2 to 16, or bf16; default: 8, a few more",
+        help="2 to 16, or bf16; default: 8, and more where the error needs it",
     )
     add(
         "--act-bits",
         action="append",
         metavar="[NODE=]N",
-        help="of a node's inputs; default: likewise",
+        help="2 to 16, for a node's inputs; default: as for weights",
     )
     add(
         "--ranges",

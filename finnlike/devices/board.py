@@ -64,4 +64,4 @@ class Board:
         parts = (
             f"{need[k]:,} {k}, {need[k] - have[k]:,} more than the {self.name} has" for k in short
         )
-        return " and ".join(parts)
+        return ", and ".join(parts)

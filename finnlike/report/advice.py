@@ -47,7 +47,7 @@ def _room(findings: Findings) -> Iterator[Advice]:
         excess = findings.used[kind] - findings.summary["available"][kind]
         remedy, shrink = "Lower the target rate", "use fewer channels or narrower quantizers"
         if kind in _MEMORIES:
-            remedy = f"Memory shrinks little with the rate, so {shrink}"
+            remedy = f"A lower rate saves little memory, so {shrink}"
         elif _is_needlessly_fast(findings):
             remedy = f"It would be no smaller at a lower rate, so {shrink}"
         if findings.board.definition and not findings.summary["available"][kind]:
@@ -62,13 +62,14 @@ def _room(findings: Findings) -> Iterator[Advice]:
         )
     elif findings.too_large and findings.synthesis:
         yield Advice(
-            f"With all that it needs around it, it does not fit the {board}.",
+            f"By synthesis, with any shell around it, it does not fit the {board}.",
             "Lower the target rate, or choose a larger board.",
             is_fault=True,
         )
     elif findings.share("LUT") > BOARD_SHARE and findings.fmax_mhz is None:
         yield Advice(
-            f"It takes {percent(findings.share('LUT'))} of the LUTs, and a shell needs some too.",
+            f"It takes {percent(findings.share('LUT'))} of the LUTs, and the logic that connects "
+            "it to the board needs some too.",
             "If it does not route or misses timing, lower the target rate.",
         )
 
@@ -92,8 +93,8 @@ def _bandwidth(findings: Findings) -> Iterator[Advice]:
     used, available = findings.bandwidth or (0, 1)
     if used <= BOARD_SHARE * available:
         return
-    finding = f"External memory must give {used:.3g} GB/s, of about {available:.3g} that it can."
-    remedy = "Narrower weights, a lower rate or a board with more memory on chip relieve it."
+    finding = f"External memory must deliver {used:.3g} GB/s, and sustains about {available:.3g}."
+    remedy = "Use narrower weights, a lower rate, or a board with more memory on the chip."
     if used > available and (bits := findings.summary["bandwidth"].get("a_frame")):
         finding += (
             f" A frame takes {bits / 8e6:.3g} MB from it, which allows at most "
@@ -148,16 +149,17 @@ def _speed(findings: Findings) -> Iterator[Advice]:
     if reason == "pinned":
         yield Advice(
             f"The folding that was set for {layer} limits the rate.",
-            "For more, raise its PE or SIMD, or leave them to the solver.",
+            "For a higher rate, raise its PE or SIMD, or leave them unset.",
         )
     elif reason == "lanes":
         yield Advice(
-            "The lanes of a port limit the rate.",
-            "For more, raise --input-lanes or --output-lanes.",
+            "The width of an input or output port limits the rate.",
+            "For a higher rate, raise --input-lanes or --output-lanes.",
         )
     elif reason == "layer":
         yield Advice(
-            f"No folding of {layer} is faster.", "For a higher rate, raise the clock or shrink it."
+            f"{layer} cannot be made more parallel.",
+            "For a higher rate, raise --clock-mhz, or make that layer smaller in the model.",
         )
     elif findings.uncounted:
         return
@@ -169,7 +171,8 @@ def _speed(findings: Findings) -> Iterator[Advice]:
     elif reason == "target" and share < BOARD_SHARE:
         yield Advice(
             f"It meets the target with {percent(share)} of the board.",
-            "For more, raise the target or leave it out; `finnlike sweep` shows what that costs.",
+            "For a higher rate, raise the target or leave it out; "
+            "`finnlike sweep` shows what that costs.",
         )
 
 
@@ -188,7 +191,8 @@ def _size(findings: Findings) -> Iterator[Advice]:
     if (total := sum(part for _, part in fifos)) >= _BUFFERS:
         yield Advice(
             f"FIFOs take {percent(total)} of the design's {kind}, {fifos[0][0]['name']} the most.",
-            "A branch waits there for a slower one: quantize it more narrowly, or join it sooner.",
+            "They hold the data of one branch of the model while a slower branch catches up. "
+            "Give that data fewer bits, or put fewer layers between the fork and the join.",
         )
 
 
@@ -213,9 +217,10 @@ def _host(findings: Findings) -> Iterator[Advice]:
 def _synthesis(findings: Findings) -> Iterator[Advice]:
     if "timing_basis" in findings.summary:
         remedy = "`make ip` in hls/ has Vitis report its own; `finnlike synth` counts the RTL."
-        yield Advice("The figures are those of a model of the C++.", remedy)
+        yield Advice("The figures predict what Vitis makes of the C++.", remedy)
     elif findings.is_rough:
-        yield Advice("The estimates for this family are rough.", "Its vendor's tools count them.")
+        remedy = "For true counts, synthesise rtl/ with the vendor's tools."
+        yield Advice("The estimates for this family are rough.", remedy)
     elif findings.synthesis is None and not (
         findings.summary["estimate_only"] or findings.uncounted
     ):

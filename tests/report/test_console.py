@@ -88,7 +88,7 @@ def pinned():
     [
         (small_models.mlp, {"target_cycles": 20}, "target", "raise the target"),
         (pinned, {}, "pinned", "was set for MatrixVector_1 (node 'fc2')"),
-        (small_models.residual, {}, "layer", "No folding of"),
+        (small_models.residual, {}, "layer", "cannot be made more parallel"),
         (lambda: small_models.mlp((96, 96)), {"board": "ECP5-25F"}, "board", "leaves room"),
     ],
 )

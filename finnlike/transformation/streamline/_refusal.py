@@ -35,7 +35,7 @@ def refusal(source: Source, shortfall: Shortfall) -> str:
         return (
             f"{describe(nodes[-1])} cannot become hardware: the proven range of its state is too "
             f"wide for fixed point. Even with up to {MOST_BITS} bits, a step could leave it "
-            f"further off than it can bear; {STATE_REMEDY}"
+            f"further off than is allowed; {STATE_REMEDY}"
         )
     first = next((node for node in nodes if _is_rounded(source, node)), nodes[-1])
     while is_move(first) and source.producers.get(first.input[0]) in nodes:
@@ -47,7 +47,7 @@ def refusal(source: Source, shortfall: Shortfall) -> str:
     return (
         f"{describe(first)} cannot become hardware: no quantizer follows it, and the proven range "
         f"of its values is too wide for fixed point. Even with up to {MOST_BITS} bits, {where} "
-        f"could be off by more than it can bear; {remedy}"
+        f"could be off by more than is allowed; {remedy}"
     )
 
 

@@ -136,7 +136,9 @@ class Source:
     def fixed(self, name: str) -> Fixed:
         value = self.value(name)
         if not isinstance(value, Fixed):
-            raise Unmappable(f"its input {name!r} must be a constant")
+            raise Unmappable(
+                f"its input {name!r} must be a constant; export the model with a fixed one"
+            )
         return value
 
     def reals(self, name: str) -> Reals:
@@ -155,7 +157,10 @@ class Source:
                 return merged(self.draft, mask)
             case BeforeFabric() | AfterFabric() as on_host:
                 raise Unmappable(on_host.refusal)
-        raise Unmappable(f"it has no hardware for a constant as its input {name!r}")
+        raise Unmappable(
+            f"it has no hardware for a constant as its input {name!r}; "
+            "feed it a tensor that depends on the model's inputs"
+        )
 
     def affine(self, name: str) -> Affine:
         """The tensor as integers, which later readers share."""

@@ -197,8 +197,8 @@ class _Walk:
         if not blocked and all(ports.isdisjoint(layer.outputs) for layer in source.draft.layers):
             yield (
                 "the model has no work for hardware: it is not quantized, or has no layer "
-                "between its quantizers and its outputs, or the place where it is cut. "
-                "For a float model, run `finnlike quantize`; if you cut it, do so later"
+                "between its quantizers and its outputs (or its cut). "
+                "For a float model, run `finnlike quantize`; if you cut it, name a later node"
             )
 
     def _step_over(self, node: NodeProto) -> None:

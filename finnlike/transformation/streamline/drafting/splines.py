@@ -106,4 +106,4 @@ def _segments(function: Smooth, span: float, tolerance: float) -> tuple[int, flo
             width /= 2
         if span / width + 2 <= most:
             return degree, width
-    raise Unmappable("an activation's input has too wide a range")
+    raise Unmappable("an activation's input has too wide a range; clip or quantize it")

@@ -85,7 +85,8 @@ def _between_streams(source: Source, node: NodeProto, live: Mapping[str, Live]) 
     draft, shape, kind = source.draft, source.shape(node.output[0]), node.op_type
     if kind not in BETWEEN_STREAMS:
         raise Unmappable(
-            f"between two computed tensors, only Div, {', '.join(BETWEEN_STREAMS)} have hardware"
+            f"between two computed tensors, only Div, {', '.join(BETWEEN_STREAMS)} have hardware; "
+            "rewrite it with those, or leave it to the host with --host-from"
         )
     # Settled before it is broadcast, a curve takes less hardware.
     ready = {

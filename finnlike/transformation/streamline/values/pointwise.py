@@ -153,7 +153,7 @@ def pointwise(
         return _MEANINGS[node.op_type](settings, *arguments)
     x, *parameters = arguments
     if x is None or not all(p is None or isinstance(p, Constant) for p in parameters):
-        raise Unmappable("its parameters must be constants")
+        raise Unmappable("its parameters must be constants; export the model with fixed ones")
     values = [np.zeros(()) if p is None else evaluate(p) for p in parameters]
     if node.op_type == "DequantizeLinear":
         scale, zero = (along_axis(v, settings, shape) for v in (*values, np.zeros(()))[:2])

@@ -112,7 +112,9 @@ def _trunc(use: Use) -> Quantizer:
 def _float_quant(use: Use) -> Quantizer:
     scale, *form = use.parameters
     if not use.setting("saturation", 1) or any(np.ptp(each) for each in form):
-        raise Unmappable("it needs saturation=1 and one float format for the whole tensor")
+        raise Unmappable(
+            "it needs saturation=1 and one float format for the whole tensor; export it so"
+        )
     exponent_bits, mantissa_bits, bias, most = (float(each.flat[0]) for each in form)
     limit = min(most, (2 - 2**-mantissa_bits) * 2 ** (2**exponent_bits - 1 - bias))
     code, unit = _float_codes(mantissa_bits, bias, limit, use.mode())
