@@ -1,36 +1,19 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run and print what it shows, its messages exist, and its links hold."""
 
+import ast
 import re
-import shlex
-import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
 
 from finnlike.cli import main
-from tests.core.graphs import noise
 from tests.paths import ROOT
-from tests.quantization.models import float_answers, mlp
-
-PAGES = [
-    *sorted(ROOT.glob("*.md")),
-    *sorted(ROOT.glob("docs/*.md")),
-    *ROOT.glob("examples/*/README.md"),
-]
-PROGRAMS = {"finnlike": main.main, "build_dataflow": main.build_dataflow}
-# Their examples need a board or FINN's names, and run among the tests of those.
-RUN_ELSEWHERE = ("deployment.md", "moving-from-finn.md")
+from tests.project import transcripts
+from tests.project.transcripts import PAGES, PROGRAMS
 
 
-def blocks(page, language):
-    return re.findall(rf"```(?:{language})\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-def commands(page, language):
-    text = "\n".join(blocks(page, language)).replace("\\\n", "")
-    lines = re.findall(rf"^(?:\w+\$ +)?((?:{'|'.join(PROGRAMS)}) .*)", text, re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in lines]
+def commands(page):
+    blocks = re.findall(r"```(?:sh|text|console)\n(.*?)```", page.read_text(), re.DOTALL)
+    return transcripts.commands("\n".join(blocks))
 
 
 def pages_where(condition):
@@ -38,41 +21,18 @@ def pages_where(condition):
     return pytest.mark.parametrize("page", chosen, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def runs_here(page):
-    return page.name not in RUN_ELSEWHERE and "examples" not in page.relative_to(ROOT).parts
-
-
-@pytest.fixture
-def users_files(tmp_path, monkeypatch):
-    """What the manual takes a reader to have at hand."""
+@pages_where(transcripts.has_examples)
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("examples").symlink_to(ROOT / "examples")
-    shutil.copy("examples/digits/model.onnx", "model.onnx")
-    np.save("images.npy", np.load("examples/digits/test_set.npz")["images"][:8])
-    mlp().save("float.onnx")
-    frames, held_out = noise(2, 64, 8)
-    np.save("frames.npy", frames)
-    np.save("held_out.npy", held_out)
-    np.save("classes.npy", float_answers(mlp(), held_out).argmax(-1).ravel())
+    transcripts.write_users_files()
+    printed = transcripts.stable(transcripts.replayed(page))
+    assert printed == transcripts.stable(page.read_text()), "see contributing.md to refresh them"
 
 
-@pages_where(lambda page: runs_here(page) and blocks(page, "python"))
-def test_python_examples_run(page, users_files):
-    for example in blocks(page, "python"):
-        exec(example, {})
-
-
-@pages_where(lambda page: runs_here(page) and commands(page, "sh"))
-def test_commands_run(page, users_files):
-    for program, *arguments in commands(page, "sh"):
-        if arguments[0] != "synth":  # It takes a minute, and has tests of its own.
-            assert PROGRAMS[program](arguments) == 0, arguments
-
-
-@pages_where(lambda page: commands(page, "sh|text"))
+@pages_where(commands)
 def test_all_commands_are_well_formed(page, monkeypatch):
     monkeypatch.setattr(main, "_execute", lambda options: 0)
-    for program, *arguments in commands(page, "sh|text"):
+    for program, *arguments in commands(page):
         assert PROGRAMS[program](arguments) == 0, arguments
 
 
@@ -84,3 +44,29 @@ def test_links_lead_to_files_and_headings(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in titles]
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def strings_of(source):
+    """Each string but the docstrings, with "…" for what an f-string fills in."""
+    nodes = list(ast.walk(ast.parse(source)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    for node in nodes:
+        if isinstance(node, ast.JoinedStr):
+            yield "".join(p.value if isinstance(p, ast.Constant) else "…" for p in node.values)
+        elif isinstance(node, ast.Constant) and node not in docstrings:
+            yield str(node.value)
+
+
+def test_the_product_has_each_message_that_is_explained():
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE))
+    quoted = re.findall(r"`(.*?)`", first_cells)
+    sources = (path.read_text() for path in ROOT.glob("finnlike/**/*.py"))
+    strings = "\n".join(text for source in sources for text in strings_of(source))
+    assert quoted
+    assert [message for message in quoted if message not in strings] == []
