@@ -59,13 +59,12 @@ class MatrixEngine:
         return depth and styles.slots(depth, self._beat_bits, self._ring_style)
 
     def stages(self, delays: Delays, weights: Read) -> list[Stage]:
-        inputs = Read(loads=self._beat_bits)
+        inputs = Read(delays.wire, self._beat_bits)
         if self._ring_depth:
             ring = self._slots, self._beat_bits, self._ring_style
             inputs = ring_read(delays, self.array.family, *ring)
-        elif not weights.data:  # They are read from a counter, while the input is on its way.
-            weights = weights._replace(address=max(delays.wire, weights.address - delays.wire / 2))
-        return self.array.between(delays, (inputs, weights), Read(), slow=self._retimed)
+        reads = inputs, weights.from_a_counter(delays)
+        return self.array.between(delays, reads, Read(), slow=self._retimed)
 
     def schedule(self, vectors: int, latency: int) -> Schedule:
         beats, per_vector = self.beats, self.beats * self.passes

@@ -127,6 +127,7 @@ class Threshold(Channelwise, Pipelined):
             width, copies = (bits, self.pe) if level else (self.pe * bits, 1)
             read = Read.of(delays, self.family, words, width, style)
             read = Read() if self._is_fused(level) else read._replace(loads=read.loads * copies)
+            read = read if level else read.from_a_counter(delays)
             fetch, hold = reading(
                 work, [read], waiting, waiting + self.pe * bits, cut=Register.USUAL
             )

@@ -31,6 +31,7 @@ class Stage(NamedTuple):
     ripple: float = 0  # along its carry chains. Adders in a row ripple side by side.
     bypassed: float | None = None  # the delay without the register, if that differs
     launch: float = 0  # how much slower than a flip-flop the register is
+    beside: float = 0  # a path from the operator's own registers that joins the data here
 
     @property
     def is_usual(self) -> bool:
@@ -68,6 +69,10 @@ class Read(NamedTuple):
     data: float = 0  # more than a flip-flop's, which only block RAM has
     to_hold: float = 0  # the same, if a register follows at once
     launch: float = 0  # of that one
+    counted: float = 0  # like `address`, but from a counter, so it does not wait for the data
+
+    def from_a_counter(self, delays: Delays) -> "Read":
+        return self._replace(address=min(self.address, delays.wire), counted=self.address)
 
     @staticmethod
     def of(
@@ -98,13 +103,13 @@ def reading(
 
     Block RAM cannot do without the first. The second is usual if its blocks are `slow`.
     """
-    address, loads, data, to_hold, launch = zip(*reads, strict=True)
+    address, loads, data, to_hold, launch, counted = zip(*reads, strict=True)
     is_block = max(data) > 0
     hold = Register.USUAL if is_block and slow else Register.SPARE
+    cut = Register.ALWAYS if is_block else cut
+    passed = 0 if max(counted) else None  # Without the register, the data only passes by.
     return [
-        Stage(
-            f"reading {work}", max(address), bits + sum(loads), Register.ALWAYS if is_block else cut
-        ),
+        Stage(f"reading {work}", max(address), bits + sum(loads), cut, 0, passed, 0, max(counted)),
         Stage(f"the memory of {work}", max(to_hold), held, hold, 0, max(data), max(launch)),
     ]
 

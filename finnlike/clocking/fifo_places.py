@@ -45,7 +45,7 @@ def _with_ready_cut(design: Design, period: Period, places: set[str]) -> set[str
             allowed = max(0, period.logic - needs)
             places |= {name for name in layer.outputs if ready[name].logic > allowed}
         behind = max(Ready() if name in places else ready[name] for name in layer.outputs)
-        ready.update(dict.fromkeys(layer.inputs, handshake.before(layer, behind)))
+        ready.update(dict.fromkeys(layer.inputs, handshake.before(layer, behind, delays)))
     # The `ready` of a ring may take a LUT.
     spare = (
         (name, period.logic - to_outside(design.streams[name], delays)) for name in design.inputs

@@ -64,7 +64,7 @@ def data_paths(design: Design, delays: Delays) -> Iterator[Path]:
     for row in rows(design, delays):
         for run in runs(stages_in(row), "".join(map(_cut, row))):
             places = row[run.first : run.last + 1]
-            most = max(places, key=lambda place: place.stage.passed)
+            most = max(places, key=lambda place: max(place.stage.passed, place.stage.beside))
             names = tuple(name for name, _ in groupby(place.layer.name for place in places))
             streams = tuple(place.stream for place in places if place.stream)
             yield Path(run.logic, most.stage.work, most.layer, names, streams)
@@ -81,7 +81,7 @@ def ready_paths(design: Design, delays: Delays) -> Iterator[Path]:
     for layer in reversed(design.layers):
         handshake = Handshake.of(layer, delays)
         behind = max(ready[name] for name in layer.outputs)
-        ready.update(dict.fromkeys(layer.inputs, handshake.before(layer, behind)))
+        ready.update(dict.fromkeys(layer.inputs, handshake.before(layer, behind, delays)))
         yield Path(
             behind.logic + handshake.stalling, HANDSHAKE, layer, (*behind.layers, layer.name)
         )

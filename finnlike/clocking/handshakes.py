@@ -9,6 +9,9 @@ from finnlike.dataflow.design import Layer
 from finnlike.dataflow.hardware_op import Port
 from finnlike.devices.delays import Delays
 
+# Synthesis flattens a longer chain, so that each further LUT serves a layer with each free input.
+_PLAIN_LUTS = 4
+
 
 class Ready(NamedTuple):
     """When a stream's `ready` is known, and through which layers it has come."""
@@ -38,10 +41,12 @@ class Handshake(NamedTuple):
             return Handshake(own, op.ready_luts * delays.lut, has_ring=True)
         return Handshake(own, ("1" in cuts) * delays.lut + branches, has_ring=False)
 
-    def before(self, layer: Layer, behind: Ready) -> Ready:
+    def before(self, layer: Layer, behind: Ready, delays: Delays) -> Ready:
         if self.has_ring:
             return Ready(self.passing, (layer.name,))
-        return Ready(behind.logic + self.passing, (*behind.layers, layer.name))
+        is_long = behind.logic >= _PLAIN_LUTS * delays.lut
+        passing = self.passing / (delays.lut_inputs - 1) if is_long else self.passing
+        return Ready(behind.logic + passing, (*behind.layers, layer.name))
 
 
 def from_outside(delays: Delays) -> Ready:

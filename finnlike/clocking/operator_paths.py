@@ -77,7 +77,7 @@ def _as_it_is(op: HardwareOp, period: Period) -> Alone:
     row = row if op.has_ring else [crossing(delays), *row]
     own = slice(not op.has_ring, -2)
     slowest = max(runs(row, finest_cuts(row)), key=lambda run: run.logic)
-    work = max(row[slowest.first : slowest.last + 1], key=lambda stage: stage.delay).work
+    work = max(row[slowest.first : slowest.last + 1], key=lambda x: max(x.delay, x.beside)).work
     cuts = latest_cuts(row, period.logic)[own]
     paths = [Path(slowest.logic, work), Path(stalling(op, stages, cuts, delays), HANDSHAKE)]
     paths += [Path(logic, name) for name, logic in op.loops(delays).items()]
@@ -90,8 +90,9 @@ def with_own_cuts(op: HardwareOp, period: Period) -> HardwareOp:
         return op
     fitted = alone(op, period).op
     assert isinstance(fitted, Pipelined)
-    row = [crossing(period.delays), *fitted.stages(period.delays), capture(period.delays)]
-    return replace(fitted, cuts=latest_cuts(row, period.logic)[1:-1])
+    delays = period.delays
+    row = [crossing(delays), *fitted.stages(delays), crossing(delays), capture(delays)]
+    return replace(fitted, cuts=latest_cuts(row, period.logic)[1:-2])
 
 
 def finest_of(op: HardwareOp, delays: Delays) -> str:

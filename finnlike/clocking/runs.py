@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from finnlike.custom_ops.shared.stages import Register, Stage
@@ -20,10 +19,10 @@ def runs(stages: Sequence[Stage], cuts: str) -> Iterator[Run]:
     for number, stage in enumerate(stages):
         ripple = max(ripple, stage.ripple)
         if cuts[number] == "1" or number == len(stages) - 1:
-            yield Run(first, number, time + stage.delay + ripple)
+            yield Run(first, number, max(time + stage.delay, stage.beside) + ripple)
             first, time, ripple = number + 1, stage.launch, 0.0
         else:
-            time += stage.passed
+            time = max(time + stage.passed, stage.beside)
 
 
 def finest_cuts(stages: Sequence[Stage]) -> str:
@@ -33,13 +32,23 @@ def finest_cuts(stages: Sequence[Stage]) -> str:
 def latest_cuts(stages: Sequence[Stage], limit: float) -> str:
     """Each register stands as late as it can. That is quick to find, and gives the fewest."""
     cuts, time, ripple = [], 0.0, 0.0
-    for stage, after in pairwise(stages):
-        time, ripple = time + stage.passed, max(ripple, stage.ripple)
-        is_late = time + after.delay + max(ripple, after.ripple) > limit
-        cuts.append(stage.cut is Register.ALWAYS or (is_late and stage.cut is not Register.NEVER))
-        if cuts[-1]:
+    for number, stage in enumerate(stages[:-1], 1):
+        time, ripple = max(time + stage.passed, stage.beside), max(ripple, stage.ripple)
+        is_cut = stage.cut is Register.ALWAYS or (
+            stage.cut is not Register.NEVER and _next_end(stages, number, time, ripple) > limit
+        )
+        cuts.append("01"[is_cut])
+        if is_cut:
             time, ripple = stage.launch, 0.0
-    return "".join("1" if cut else "0" for cut in cuts) + "1"
+    return "".join(cuts) + "1"
+
+
+def _next_end(stages: Sequence[Stage], number: int, time: float, ripple: float) -> float:
+    """When a run that enters this stage at `time` reaches the next place for a register."""
+    while (stage := stages[number]).cut is Register.NEVER and number < len(stages) - 1:
+        time, ripple = max(time + stage.passed, stage.beside), max(ripple, stage.ripple)
+        number += 1
+    return max(time + stage.delay, stage.beside) + max(ripple, stage.ripple)
 
 
 def best_cuts(stages: Sequence[Stage], limit: float) -> str:
@@ -58,7 +67,7 @@ def best_cuts(stages: Sequence[Stage], limit: float) -> str:
         for last in range(first, len(stages)):
             stage = stages[last]
             ripple = max(ripple, stage.ripple)
-            logic = time + stage.delay + ripple
+            logic = max(time + stage.delay, stage.beside) + ripple
             if stage.cut is not Register.NEVER:
                 late = round(excess + max(0, logic - limit) ** 2 + (logic > limit), 9)
                 total = late, count + 1, cost + stage.bits + unevenness * (logic / limit) ** 4
@@ -66,7 +75,7 @@ def best_cuts(stages: Sequence[Stage], limit: float) -> str:
                     best[last + 1] = total, first
                 if stage.cut is Register.ALWAYS or (logic > limit and time > 0):
                     break
-            time += stage.passed
+            time = max(time + stage.passed, stage.beside)
     cuts, end = ["0"] * len(stages), len(stages)
     while end:
         cuts[end - 1], end = "1", best[end][1]

@@ -1,6 +1,6 @@
 """A part, which is one FPGA, and a board that carries it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from finnlike.devices.family import Family
 from finnlike.devices.open_flow import Wiring
@@ -51,6 +51,9 @@ class Board:
     @property
     def has_shell(self) -> bool:
         return bool(self.zynq_board_file or self.wiring)
+
+    def sped_up(self, factor: float) -> "Board":
+        return replace(self, part=replace(self.part, speed=factor * self.part.speed))
 
     def shares(self, used: Resources) -> dict[str, float]:
         """The part of each resource that is used, under the keys of reports."""

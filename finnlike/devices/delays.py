@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+# Wires grow as the root of the area, and the part of a path that does so is two fifths.
+_STRETCH = 0.2
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Delays:
@@ -23,7 +26,12 @@ class Delays:
     dsp_held: float  # into its own output register
     takes_registers: bool  # whether a register behind a block RAM or a DSP moves into it
     shortest: float  # no design has a shorter period
+    compact_luts: float = math.inf  # The delays hold up to this size. See `stretch`.
     basis: str  # where these come from, for users
+
+    def stretch(self, luts: float) -> float:
+        """How much longer the paths of a design of this size are, as its wires reach further."""
+        return float(max(1, luts / self.compact_luts) ** _STRETCH)
 
     def fan(self, loads: float) -> float:
         return float(self.spread * (max(loads, 1) ** self.growth - 1))

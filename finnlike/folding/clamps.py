@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from finnlike.clocking.operator_paths import capture, crossing
+from finnlike.clocking.operator_paths import with_own_cuts
 from finnlike.clocking.period import Period
-from finnlike.clocking.runs import best_cuts
 from finnlike.custom_ops.pointwise.clamp import Clamp
 from finnlike.dataflow.design import Design
 from finnlike.dataflow.rewiring import insert
@@ -33,17 +32,10 @@ def needed_clamps(design: Design) -> dict[str, Clamp]:
     return clamps
 
 
-def _pipelined(clamp: Clamp, period: Period) -> Clamp:
-    """Behind it stands the port's FIFO, or a ring."""
-    delays = period.delays
-    row = [crossing(delays), *clamp.stages(delays), crossing(delays), capture(delays)]
-    return replace(clamp, cuts=best_cuts(row, period.logic)[1:-2])
-
-
 def with_clamps(design: Design, period: Period) -> Design:
     """At most they delay a port, so a design that is folded and sized stays so."""
     clamps = needed_clamps(design).items()
-    design = insert(design, {name: [_pipelined(clamp, period)] for name, clamp in clamps})
+    design = insert(design, {name: [with_own_cuts(clamp, period)] for name, clamp in clamps})
     layers = (
         replace(layer, pinned=("PE",)) if isinstance(layer.op, Clamp) else layer
         for layer in design.layers

@@ -29,6 +29,7 @@ from finnlike.folding.clamps import with_clamps
 from finnlike.folding.estimates import design_resources, shortfall
 from finnlike.folding.fifos import pipelined, with_fifos
 from finnlike.folding.solver import Solver
+from finnlike.folding.stretch import in_time_at_its_size
 
 # The rest is left for the shell, and for the router.
 BOARD_SHARE = 0.7
@@ -68,7 +69,23 @@ def fold_and_size(
     Beats are wider than one stream of Vitis HLS only if the request cannot be met otherwise.
     """
 
-    def with_beats_of(widest: int) -> Design:
+    def on(board: Board) -> Design:
+        period = Period.of(board, clock_mhz)
+        if clock_mhz > period.ceiling.mhz:
+            raise period.ceiling
+        try:
+            sized = with_beats_of(MAX_BEAT_BITS, board)
+        except ClockError:
+            raise
+        except InputError:
+            is_pinned = kept or design.port_lanes or any(layer.pinned for layer in design.layers)
+            if cycles is None and latency is None and not is_pinned:
+                raise
+            sized = with_beats_of(WIDEST_BEAT_BITS, board)
+        require_in_time(sized, period)
+        return sized
+
+    def with_beats_of(widest: int, board: Board) -> Design:
         sizing = _Sizing(without_plumbing(design), Budget(board, clock_mhz, backend), kept, widest)
         if cycles is None and latency is None:
             return sizing.fastest()
@@ -77,20 +94,7 @@ def fold_and_size(
             return sizing.cheapest_near(cycles or latency or 0, latency)
         return sizing.cheapest(cycles, latency)
 
-    period = Period.of(board, clock_mhz)
-    if clock_mhz > period.ceiling.mhz:
-        raise period.ceiling
-    try:
-        sized = with_beats_of(MAX_BEAT_BITS)
-    except ClockError:
-        raise
-    except InputError:
-        is_pinned = kept or design.port_lanes or any(layer.pinned for layer in design.layers)
-        if cycles is None and latency is None and not is_pinned:
-            raise
-        sized = with_beats_of(WIDEST_BEAT_BITS)
-    require_in_time(sized, period)
-    return sized
+    return in_time_at_its_size(on, board, clock_mhz)
 
 
 class _Sizing:
@@ -187,7 +191,7 @@ class _Sizing:
         if not self._hosted.has_late_foldings:
             return None
         board, period = self._budget.board, self._budget.period
-        faster = replace(board, part=replace(board.part, speed=2 * board.part.speed))
+        faster = board.sped_up(2)
         if not (solver := self._solver(faster, hosted=True)).fits(cycles, 1):
             return None
         paths = ((alone(x.op, period).longest, x) for x in solver.fold(cycles, 1).layers)

@@ -3,15 +3,15 @@
 from typing import Any
 
 from finnlike.clocking.forecast import critical_path, untimed
-from finnlike.clocking.period import Period
 from finnlike.dataflow.design import Design
 from finnlike.devices.target import Target
+from finnlike.folding.stretch import period_for
 
 _OF_HLS = " It is that of the RTL: Vitis chooses its own pipelines."
 
 
 def clock_forecast(design: Design, target: Target) -> dict[str, Any]:
-    period = Period.of(target.board, target.clock_mhz)
+    period = period_for(design, target.board, target.clock_mhz)
     path, left_out = critical_path(design, period.delays), untimed(design, period.delays)
     return {
         "fmax_mhz": period.mhz(path.logic),

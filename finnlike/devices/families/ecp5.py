@@ -153,6 +153,7 @@ FAMILY = Family(
         dsp_held=4.8,
         takes_registers=True,
         shortest=6.25,
+        compact_luts=12_000,
         basis="It is fitted to nextpnr, for the slowest speed grade.",
     ),
     longest_chain=2,

@@ -4,6 +4,7 @@ It is taken for an ECP5, whose LUTs have four inputs and are slow. Where they ha
 takes fewer than estimated.
 """
 
+import math
 from dataclasses import replace
 
 from finnlike.devices.families import ecp5
@@ -17,6 +18,7 @@ FAMILY = replace(
     synthesis=replace(_LIKE.synthesis, stand_in=_LIKE.title),
     delays=replace(
         _LIKE.delays,
+        compact_luts=math.inf,  # The ECP5's figure is that of nextpnr's placer.
         basis="It is rough: that of an ECP5, times the `speed` that the device file states.",
     ),
     open_flow=None,
