@@ -18,6 +18,7 @@ def main() -> None:
     parts = parser.add_subparsers(dest="part", required=True)
     drawn, fixed = parts.add_parser("forecast"), parts.add_parser("goals")
     drawn.add_argument("--board", default="ECP5-25F")
+    drawn.add_argument("--kind", choices=forecast.KINDS, default="ordinary", help="of network")
     drawn.add_argument("--first", type=int, default=100, metavar="SEED")
     drawn.add_argument("--count", type=int, default=10)
     drawn.add_argument("--fit", action="store_true", help="print the delays that suit these best")
@@ -32,7 +33,8 @@ def main() -> None:
         work = Path(options.keep or scratch).absolute()
         work.mkdir(parents=True, exist_ok=True)
         if options.part == "forecast":
-            forecast.run(work, options.board, options.first, options.count, fits=options.fit)
+            drawing = options.board, options.kind, options.first, options.count
+            forecast.run(work, *drawing, fits=options.fit)
         else:
             scripts = options.peer_scripts.absolute()
             goals.Goals(work, options.corpus, scripts, options.alkaid_python).run(options.rows)

@@ -1,13 +1,15 @@
 """Holds the forecast against nextpnr on random networks, and fits a family's delays to them."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
+from onnx import ModelProto
 
+from benchmarks.clock.networks import ordinary_network
 from benchmarks.clock.routing import routed
 from finnlike import Accelerator, build
 from finnlike.clocking.forecast import critical_path
@@ -25,21 +27,34 @@ _LUTS = range(700, 4000)
 _FITTED = ("wire", "lut", "adder", "carry", "spread")
 
 
-def designs(work: Path, board: str, first: int) -> Iterator[tuple[int, Accelerator]]:
+def _odd_network(seed: int) -> tuple[ModelProto, dict[str, str]]:
+    net = random_network(seed)
+    return net.model(), net.datatypes
+
+
+# Each gives a model and the types of its inputs. The odd ones are those that test the compiler's
+# corners: chains of very narrow layers, many of whose bits never change.
+KINDS: dict[str, Callable[[int], tuple[ModelProto, dict[str, str]]]] = {
+    "ordinary": lambda seed: (ordinary_network(seed), {}),
+    "odd": _odd_network,
+}
+
+
+def designs(work: Path, board: str, kind: str, first: int) -> Iterator[tuple[int, Accelerator]]:
     """Each at the first rate that gives it a suitable size. The clocks take turns."""
     found = 0
     for seed in count(first):
-        net, mhz = random_network(seed), _CLOCKS_MHZ[found % len(_CLOCKS_MHZ)]
+        (model, datatypes), mhz = KINDS[kind](seed), _CLOCKS_MHZ[found % len(_CLOCKS_MHZ)]
         for cycles in (16, 128, 1024, 8192):
             try:
                 with warnings.catch_warnings(action="ignore"):
                     built = build(
-                        net.model(),
-                        work / f"{board}-{seed}",
+                        model,
+                        work / f"{board}-{kind}-{seed}",
                         board=board,
                         clock_mhz=mhz,
                         target_cycles=cycles,
-                        input_datatype=net.datatypes,
+                        input_datatype=datatypes,
                         verify="none",
                         quiet=True,
                     )
@@ -51,11 +66,11 @@ def designs(work: Path, board: str, first: int) -> Iterator[tuple[int, Accelerat
                 break
 
 
-def run(work: Path, board: str, first: int, number: int, *, fits: bool) -> None:
+def run(work: Path, board: str, kind: str, first: int, number: int, *, fits: bool) -> None:
     print("| Seed | Layers | LUT | Asked, MHz | Forecast | Routed | Forecast / routed | Closes |")
     print("|--:|--:|--:|--:|--:|--:|--:|---|")
     measured = []
-    for seed, built in islice(designs(work, board, first), number):
+    for seed, built in islice(designs(work, board, kind, first), number):
         summary, report = built.summary, routed(built, work)
         forecast, fmax = summary["fmax_mhz"], report["fmax_mhz"]
         sizes = f"{seed} | {len(summary['layers'])} | {report['resources']['LUT']:,}"

@@ -11,39 +11,43 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 _QONNX = "qonnx.custom_op.general"
 
 
-class _Stack:
-    """A network without branches, which grows at its end."""
+class Stack:
+    """A network that grows at its end."""
 
-    def __init__(self, shape: Sequence[int], bits: int, input_bits: int) -> None:
+    def __init__(self, shape: Sequence[int], bits: int, input_bits: int, seed: int = 0) -> None:
         self._shape, self._bits = [1, *shape], bits
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(seed)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
-        self._end = self._quantize("frame", input_bits)
+        self.end = self._quantize("frame", input_bits)
 
     def append(self, op: str, *operands: str, **attributes: Any) -> None:
-        self._end = self._node(op, [self._end, *operands], **attributes)
+        self.end = self._node(op, [self.end, *operands], **attributes)
 
     def dense(self, inputs: int, outputs: int) -> None:
         self.append("MatMul", self._weights(inputs, outputs))
 
-    def convolve(self, inputs: int, outputs: int) -> None:
-        self.append("Conv", self._weights(outputs, inputs, 3, 3), kernel_shape=[3, 3])
+    def convolve(self, inputs: int, outputs: int, size: int = 3, **attributes: Any) -> None:
+        """`inputs` are those of one group."""
+        weights = self._weights(outputs, inputs, size, size)
+        self.append("Conv", weights, kernel_shape=[size, size], **attributes)
 
-    def activate(self, channels: int, fan_in: int) -> None:
+    def activate(self, channels: int, fan_in: int, function: str | None = None) -> None:
         gain, variance = self._random.uniform(0.5, 1.5, (2, channels))
         shift, mean = self._random.normal(0, 0.2, (2, channels))
         # This variance keeps the activations spread over their levels at any depth.
         parameters = gain, shift, mean, variance * fan_in / 4
         self.append("BatchNormalization", *map(self._constant, parameters))
-        self._end = self._quantize(self._end, self._bits)
+        if function:
+            self.append(function)
+        self.end = self._quantize(self.end, self._bits)
 
     def model(self, outputs: int) -> ModelProto:
         graph = helper.make_graph(
             self._nodes,
             "generated",
             [helper.make_tensor_value_info("frame", TensorProto.FLOAT, self._shape)],
-            [helper.make_tensor_value_info(self._end, TensorProto.FLOAT, [1, outputs])],
+            [helper.make_tensor_value_info(self.end, TensorProto.FLOAT, [1, outputs])],
             self._constants,
         )
         opsets = [helper.make_opsetid("", 13), helper.make_opsetid(_QONNX, 1)]
@@ -73,14 +77,14 @@ class _Stack:
 
 
 def mlp(widths: Sequence[int], bits: int) -> ModelProto:
-    stack = _Stack(widths[:1], bits, input_bits=bits)
+    stack = Stack(widths[:1], bits, input_bits=bits)
     _classifier(stack, widths)
     return stack.model(widths[-1])
 
 
 def cnv(bits: int) -> ModelProto:
     """The shape of FINN's CNV: six convolutions and three dense layers on a 32 x 32 image."""
-    stack = _Stack((3, 32, 32), bits, input_bits=8)
+    stack = Stack((3, 32, 32), bits, input_bits=8)
     for index, (inputs, outputs) in enumerate(pairwise((3, 64, 64, 128, 128, 256, 256))):
         stack.convolve(inputs, outputs)
         stack.activate(outputs, inputs * 3 * 3)
@@ -91,7 +95,7 @@ def cnv(bits: int) -> ModelProto:
     return stack.model(10)
 
 
-def _classifier(stack: _Stack, widths: Sequence[int]) -> None:
+def _classifier(stack: Stack, widths: Sequence[int]) -> None:
     for inputs, outputs in pairwise(widths[:-1]):
         stack.dense(inputs, outputs)
         stack.activate(outputs, inputs)

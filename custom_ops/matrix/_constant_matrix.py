@@ -70,7 +70,8 @@ class ConstantMatrix:
         bits, levels, _ = self._rule_of_thumb
         count = math.ceil(levels) + 1
         held = [round(bits * 1.5 * (count - n) / count / count * 2) for n in range(count)]
-        return self._stages(delays, held, [self._digits / len(self.factors) / 2] + [2] * count)
+        loads = [self._digits / len(self.factors) / 2] + [2] * count
+        return self._stages(delays, held, loads, [self.output_type.bitwidth()] * count)
 
     def stages(self, delays: Delays) -> list[Stage]:
         graph, depths = self._graph, self._depths
@@ -81,17 +82,21 @@ class ConstantMatrix:
         held = np.zeros(len(loads) + 2, np.int64)
         np.add.at(held, depths, self._unsigned_nodes[0])
         np.subtract.at(held, self._last_reads(depths, len(loads) + 1), self._unsigned_nodes[0])
-        return self._stages(delays, np.cumsum(held)[1:-1].tolist(), loads)
+        widest = np.zeros(len(loads) + 1, np.int64)
+        np.maximum.at(widest, depths, self._unsigned_nodes[0])
+        return self._stages(delays, np.cumsum(held)[1:-1].tolist(), loads, widest[1:].tolist())
 
-    def _stages(self, delays: Delays, held: list[int], loads: list[float]) -> list[Stage]:
+    def _stages(
+        self, delays: Delays, held: list[int], loads: list[float], widest: list[int]
+    ) -> list[Stage]:
         """The inputs, each level of adders, and the columns' constants."""
         width, levels = self.output_type.bitwidth(), []
         work, ripple = "the shared adders", delays.carry * width
-        for number, (bits, load) in enumerate(zip(held, loads, strict=False)):
+        for number, (bits, load, most) in enumerate(zip(held, loads, widest, strict=False)):
             cut = Register.USUAL if number % 2 else Register.SPARE
-            levels.append(Stage(work, delays.adder + delays.fan(load), bits, cut, ripple))
+            levels.append(Stage(work, delays.add(most) + delays.fan(load), bits, cut, ripple))
         inputs = Stage("the inputs", 0, self._rule_of_thumb[2])
-        sums = Stage(work, delays.adder, self.factors.shape[1] * width, ripple=ripple)
+        sums = Stage(work, delays.add(width), self.factors.shape[1] * width, ripple=ripple)
         return [inputs, *levels, sums]
 
     def estimate(self, costs: CostModel) -> Resources:

@@ -24,6 +24,7 @@ from finnlike.devices.resources import Resources
 _COMPARED_ONE_BY_ONE = 32
 # A bit of such a table and of its subtractor fit one 6-input LUT. Smaller tables are nearly free.
 _FUSED_WORDS = range(5, 33)
+_COMPARING = "a comparison with thresholds"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,22 +122,31 @@ class Threshold(Channelwise, Pipelined):
     def stages(self, delays: Delays) -> list[Stage]:
         """Each level finds its address, reads its thresholds and holds them. Then the result."""
         bits, work, stages = self.threshold_type.bitwidth(), "thresholds", []
-        deciding = delays.gates(max(0, self.input_type.bitwidth() - bits) + 1)
+        # Whether the input is beyond all thresholds counts only behind the first comparison.
+        beyond = delays.gates(max(0, self.input_type.bitwidth() - bits) + 1)
+        deciding = Stage(
+            _COMPARING, beyond, 0, Register.SPARE, bypassed=max(0, beyond - delays.adder)
+        )
         for level, style in enumerate(self._styles):
             words, waiting = self._words << level, self.pe * (bits + 2 + level)
             width, copies = (bits, self.pe) if level else (self.pe * bits, 1)
             read = Read.of(delays, self.family, words, width, style)
             read = Read() if self._is_fused(level) else read._replace(loads=read.loads * copies)
-            read = read if level else read.from_a_counter(delays)
+            # Only the latest outcome comes late, and synthesis lets it skip a table's first levels.
+            late = delays.table(max(2, words // 8), bits) if level else delays.wire
+            read = read.from_a_counter(late)
             fetch, hold = reading(
                 work, [read], waiting, waiting + self.pe * bits, cut=Register.USUAL
             )
-            stages.append(Stage("a comparison with thresholds", deciding, waiting, Register.SPARE))
-            stages += [fetch, hold._replace(cut=Register.USUAL) if self._retimed else hold]
-            deciding = delays.compare(bits) + delays.lut
-            deciding += self._is_fused(level) * delays.fan(bits)
-        deciding += delays.lut * bool(self.base)
-        return [*stages, Stage("a comparison with thresholds", deciding, self.outputs[0].bits)]
+            stages.append(deciding._replace(bits=waiting))
+            stages.append(fetch._replace(bypassed=None) if level else fetch)
+            stages.append(hold._replace(cut=Register.USUAL) if self._retimed else hold)
+            delay = delays.add(bits) + delays.carry * bits + delays.lut
+            delay += self._is_fused(level) * delays.fan(bits)
+            deciding = Stage(_COMPARING, delay, 0, Register.SPARE)
+        # A base goes into the LUT behind the last comparison, if that has room for all outcomes.
+        adding = delays.lut * (bool(self.base) and len(self._styles) >= delays.lut_inputs)
+        return [*stages, Stage(_COMPARING, deciding.delay + adding, self.outputs[0].bits)]
 
     def _is_fused(self, level: int) -> bool:
         return self.family.lut_inputs >= 6 and self._words << level in _FUSED_WORDS

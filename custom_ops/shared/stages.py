@@ -45,7 +45,7 @@ class Stage(NamedTuple):
 def adder(
     delays: Delays, work: str, width: int, bits: int, cut: Register = Register.USUAL
 ) -> Stage:
-    return Stage(work, delays.adder, bits, cut, delays.carry * width)
+    return Stage(work, delays.add(width), bits, cut, delays.carry * width)
 
 
 def tree(levels: Sequence[Stage]) -> list[Stage]:
@@ -71,8 +71,9 @@ class Read(NamedTuple):
     launch: float = 0  # of that one
     counted: float = 0  # like `address`, but from a counter, so it does not wait for the data
 
-    def from_a_counter(self, delays: Delays) -> "Read":
-        return self._replace(address=min(self.address, delays.wire), counted=self.address)
+    def from_a_counter(self, of_data: float) -> "Read":
+        """The data takes only so long to reach the read register."""
+        return self._replace(address=min(self.address, of_data), counted=self.address)
 
     @staticmethod
     def of(
@@ -146,7 +147,7 @@ def accumulator(
     delays: Delays, lanes: int, bits: int, bank: Read, *, compares: bool = False
 ) -> Stage:
     """The stage of `fl_accumulator`, as its terms see it."""
-    delay = delays.compare(bits) + compares * (delays.fan(bits) + delays.lut)
+    delay = delays.add(bits) + delays.carry * bits + compares * (delays.fan(bits) + delays.lut)
     return register("the accumulators", delay, lanes * bits + bank.loads)
 
 

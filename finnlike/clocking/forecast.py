@@ -1,7 +1,7 @@
 """The longest path of a design, and the clock that it allows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from finnlike.clocking.handshakes import Handshake, from_outside, to_outside
@@ -24,6 +24,7 @@ class Path:
     layer: Layer  # in which that lies
     layers: tuple[str, ...]  # all that it crosses, in order
     streams: tuple[str, ...] = ()  # along which it carries data
+    bits: int = 1  # side by side, where it is broadest
 
     @property
     def label(self) -> str:
@@ -31,8 +32,19 @@ class Path:
 
 
 def critical_path(design: Design, delays: Delays) -> Path:
+    """At its worst, which decides whether a clock is accepted."""
+    return _longest(paths(design, delays), delays)
+
+
+def likely_path(design: Design, delays: Delays) -> Path:
+    """The critical one as a router will probably leave it."""
+    likely = (replace(x, logic=delays.likely(x.logic, x.bits)) for x in paths(design, delays))
+    return _longest(likely, delays)
+
+
+def _longest(found: Iterator[Path], delays: Delays) -> Path:
     """None is shorter than the family's shortest period allows."""
-    longest = max(paths(design, delays), key=lambda path: path.logic)
+    longest = max(found, key=lambda path: path.logic)
     if longest.logic < (least := delays.shortest - delays.register):
         return Path(least, ANY_CONTROL, longest.layer, longest.layers)
     return longest
@@ -57,7 +69,7 @@ def paths(design: Design, delays: Delays) -> Iterator[Path]:
                 yield Path(logic, work, layer, (layer.name,))
         if isinstance(layer.op, Composite):
             for inner in paths(layer.op.body, delays):
-                yield Path(inner.logic, inner.work, layer, (layer.name,))
+                yield Path(inner.logic, inner.work, layer, (layer.name,), bits=inner.bits)
 
 
 def data_paths(design: Design, delays: Delays) -> Iterator[Path]:
@@ -67,7 +79,8 @@ def data_paths(design: Design, delays: Delays) -> Iterator[Path]:
             most = max(places, key=lambda place: max(place.stage.passed, place.stage.beside))
             names = tuple(name for name, _ in groupby(place.layer.name for place in places))
             streams = tuple(place.stream for place in places if place.stream)
-            yield Path(run.logic, most.stage.work, most.layer, names, streams)
+            bits = max(place.stage.bits for place in places)
+            yield Path(run.logic, most.stage.work, most.layer, names, streams, bits)
 
 
 def _cut(place: Place) -> str:

@@ -10,7 +10,7 @@ from finnlike.dataflow.hardware_op import Port
 from finnlike.devices.delays import Delays
 
 # Synthesis flattens a longer chain, so that each further LUT serves a layer with each free input.
-_PLAIN_LUTS = 4
+_PLAIN_LUTS = 3
 
 
 class Ready(NamedTuple):
@@ -44,7 +44,7 @@ class Handshake(NamedTuple):
     def before(self, layer: Layer, behind: Ready, delays: Delays) -> Ready:
         if self.has_ring:
             return Ready(self.passing, (layer.name,))
-        is_long = behind.logic >= _PLAIN_LUTS * delays.lut
+        is_long = behind.logic >= _PLAIN_LUTS * delays.lut - 1e-9
         passing = self.passing / (delays.lut_inputs - 1) if is_long else self.passing
         return Ready(behind.logic + passing, (*behind.layers, layer.name))
 

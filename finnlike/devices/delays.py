@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 # Wires grow as the root of the area, and the part of a path that does so is two fifths.
 _STRETCH = 0.2
+# In shortest periods. Up to there all paths are close to critical, and none gets the short wires.
+_SHORT = 1.2
+# With so many bits side by side, some always have the worst wires.
+_BROAD = 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,6 +21,7 @@ class Delays:
     lut_inputs: int
     adder: float  # into a carry chain and out of it
     carry: float  # for each bit along the chain
+    narrow_sum: int = 0  # Up to so many bits, synthesis adds in LUTs and not in a chain.
     # A signal with n loads takes `spread` * (n ** `growth` - 1) longer than one with a single load.
     spread: float
     growth: float
@@ -27,11 +32,17 @@ class Delays:
     takes_registers: bool  # whether a register behind a block RAM or a DSP moves into it
     shortest: float  # no design has a shorter period
     compact_luts: float = math.inf  # The delays hold up to this size. See `stretch`.
+    narrow_share: float = 1  # See `likely`.
     basis: str  # where these come from, for users
 
     def stretch(self, luts: float) -> float:
         """How much longer the paths of a design of this size are, as its wires reach further."""
         return float(max(1, luts / self.compact_luts) ** _STRETCH)
+
+    def likely(self, logic: float, bits: int) -> float:
+        """The delays allow for the worst of many wires. A long path of few bits gets better ones."""
+        share = min(1, max(self.narrow_share, math.log(max(bits, 1), _BROAD)))
+        return logic - (1 - share) * max(0, logic + self.register - _SHORT * self.shortest)
 
     def fan(self, loads: float) -> float:
         return float(self.spread * (max(loads, 1) ** self.growth - 1))
@@ -53,6 +64,12 @@ class Delays:
         return self.fan(bits * choices / 2) + self.lut * math.ceil(
             math.log(choices, self.lut_inputs - 2) * 0.75
         )
+
+    def add(self, bits: int) -> float:
+        """Without the ripple along the chain."""
+        if bits > self.narrow_sum:
+            return self.adder
+        return self.lut * math.log(max(2 * bits - 1, self.lut_inputs), self.lut_inputs)
 
     def compare(self, bits: int) -> float:
         return self.adder + self.carry * bits

@@ -15,7 +15,7 @@ from finnlike.dataflow.design import Design
 from finnlike.dataflow.rewiring import insert, remove
 from finnlike.devices.family import Family
 from finnlike.errors import InputError
-from finnlike.folding._candidates import Converters, fifo_on
+from finnlike.folding._candidates import converters, fifo_on
 from finnlike.folding.fifos import pipelined
 from finnlike.timing.latency import least_period
 
@@ -54,7 +54,7 @@ def with_body(op: Composite, folded: Design, period: Period = USUAL_PERIOD) -> C
     states = slice(not op.chained, None)
     for fed, emptied in zip(folded.inputs[states], folded.outputs[states], strict=True):
         source, sink = ports[emptied].lanes, ports[fed].lanes
-        chains[emptied] = Converters.along(ports[emptied], (source, gcd(source, sink), sink))
+        chains[emptied] = converters(ports[emptied], (source, gcd(source, sink), sink), period)
     body = pipelined(insert(folded, chains), period, partial(_with_room, family=period.family))
     require_in_time(body, period)
     op = replace(op, body=body, period=0)

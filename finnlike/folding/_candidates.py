@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finnlike.clocking.operator_paths import alone, with_own_cuts
-from finnlike.clocking.period import ClockError
+from finnlike.clocking.period import ClockError, Period
+from finnlike.core.integers import divisors
 from finnlike.custom_ops.hosted import foldings_of
 from finnlike.custom_ops.matrix.matrix_vector import MatrixVector
 from finnlike.custom_ops.matrix.streamed_matrix_vector import StreamedMatrixVector
@@ -220,14 +221,32 @@ class Converters:
     def _one(self, port: Port, in_lanes: int, out_lanes: int) -> Sequence[float]:
         key = port.datatype.bitwidth(), in_lanes, out_lanes
         if key not in self._cells:
-            ops = self.along(port, (in_lanes, out_lanes))
-            self._cells[key] = self._budget.op_cells(ops[0]) if ops else [0] * RESOURCES
+            ops = converters(port, (in_lanes, out_lanes), self._budget.period)
+            each = [[0] * RESOURCES, *map(self._budget.op_cells, ops)]
+            self._cells[key] = [*map(sum, zip(*each, strict=True))]
         return self._cells[key]
 
-    @staticmethod
-    def along(port: Port, lanes: Sequence[int]) -> list[HardwareOp]:
-        return [
-            WidthConverter(datatype=port.datatype, elements=port.elements, in_lanes=a, out_lanes=b)
-            for a, b in pairwise(lanes)
-            if a != b
-        ]
+
+def converters(port: Port, lanes: Sequence[int], period: Period) -> list[HardwareOp]:
+    """From each of these widths to the next.
+
+    A choice among more parts than the period allows is made in several steps.
+    """
+
+    def between(a: int, b: int) -> WidthConverter:
+        return WidthConverter(
+            datatype=port.datatype, elements=port.elements, in_lanes=a, out_lanes=b
+        )
+
+    def is_in_time(op: HardwareOp) -> bool:
+        return alone(op, period).longest.logic <= period.logic
+
+    ops: list[HardwareOp] = []
+    for given, wanted in pairwise(lanes):
+        while given != wanted:
+            widths = [wanted * n for n in divisors(max(1, given // wanted))[:-1]]
+            in_time = (n for n in widths if is_in_time(between(given, n)))
+            reached = next(in_time, wanted)
+            ops.append(between(given, reached))
+            given = reached
+    return ops

@@ -27,6 +27,7 @@ from finnlike.folding._candidates import (
     Converters,
     Priced,
     Routes,
+    converters,
     fifo_on,
 )
 from finnlike.folding._min_sum import Decision, Floats, Indices
@@ -315,9 +316,9 @@ class Solver:
             for layer, op in zip(self._design.layers, ops, strict=True)
         )
         design = replace(self._design, layers=tuple(layers))
-        ports = design.streams
+        ports, period = design.streams, self.budget.period
         return insert(
-            design, {n: Converters.along(ports[n], r.tolist()) for n, r in routes.items()}
+            design, {n: converters(ports[n], r.tolist(), period) for n, r in routes.items()}
         )
 
 

@@ -158,3 +158,19 @@ def test_a_saved_design_keeps_its_registers_and_refuses_others(tmp_path):
     assert op.schedule().latency == op.cuts.count("1") > 2
     with pytest.raises(InputError, match="do not suit this MatrixVector"):
         replace(op, cuts="0" * len(op.cuts)).rtl_kernel()
+
+
+def test_a_long_path_of_few_bits_is_forecast_to_beat_its_bound(tmp_path):
+    """The generic family has the ECP5's delays, and forecasts the bound itself."""
+
+    def gain(mhz, cycles):
+        found = []
+        for family in ("ecp5", "generic"):
+            device = tmp_path / "device.toml"
+            device.write_text(f'family = "{family}"\n[resources]\nLUT = 20000\nFF = 20000\n')
+            options = {"board": device, "clock_mhz": mhz, "target_cycles": cycles}
+            found.append(estimate(tmp_path / "out", **options)["fmax_mhz"])
+        return found[0] / found[1]
+
+    assert gain(150, 96) == 1
+    assert 1 <= gain(50, 1) < gain(50, 96) < 1.5

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from finnlike.clocking.runs import best_cuts, latest_cuts
+from finnlike.clocking.runs import best_cuts, latest_cuts, runs
 from finnlike.custom_ops.shared.stages import Register, Stage
 
 
@@ -31,7 +31,7 @@ def test_no_choice_within_the_limit_has_fewer_registers(choose):
     for seed in range(200):
         row, limit = random_row(seed), 2 + seed % 5
         in_time = [cuts for cuts in every_choice(row) if longest(row, cuts) <= limit]
-        if in_time and (choose is best_cuts or all(x.cut is not Register.NEVER for x in row)):
+        if in_time:
             assert choose(row, limit) in in_time
             assert choose(row, limit).count("1") == min(cuts.count("1") for cuts in in_time)
             tried += 1
@@ -48,3 +48,13 @@ def test_a_slow_memory_gets_its_output_register_only_when_it_must():
     hold = Stage("", 0, 8, Register.SPARE, bypassed=5, launch=1)
     row = [Stage("", 1, 8, Register.ALWAYS), hold, Stage("", 3, 8, Register.ALWAYS)]
     assert [best_cuts(row, limit) for limit in (8.5, 7.5)] == ["101", "111"]
+
+
+@pytest.mark.parametrize(("before", "logic"), [(1, 5), (3, 5), (4, 6)])
+def test_a_memory_that_a_counter_addresses_is_read_while_the_data_is_on_its_way(before, logic):
+    fetch = Stage("", 1, 8, bypassed=0, beside=3)
+    row = [Stage("", before, 8), fetch, Stage("", 2, 8, Register.ALWAYS)]
+    assert [run.logic for run in runs(row, "001")] == [logic]
+    for choose in (best_cuts, latest_cuts):
+        assert choose(row, logic) == "001"
+        assert choose(row, logic - 0.5) != "001"

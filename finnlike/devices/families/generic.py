@@ -18,7 +18,9 @@ FAMILY = replace(
     synthesis=replace(_LIKE.synthesis, stand_in=_LIKE.title),
     delays=replace(
         _LIKE.delays,
-        compact_luts=math.inf,  # The ECP5's figure is that of nextpnr's placer.
+        # The ECP5's figures for these two are those of nextpnr's placer.
+        compact_luts=math.inf,
+        narrow_share=1,
         basis="It is rough: that of an ECP5, times the `speed` that the device file states.",
     ),
     open_flow=None,
