@@ -40,7 +40,7 @@ class Delays:
         return float(max(1, luts / self.compact_luts) ** _STRETCH)
 
     def likely(self, logic: float, bits: int) -> float:
-        """The delays allow for the worst of many wires. A long path of few bits gets better ones."""
+        """The delays allow for the worst of many wires. A long path of few bits fares better."""
         share = min(1, max(self.narrow_share, math.log(max(bits, 1), _BROAD)))
         return logic - (1 - share) * max(0, logic + self.register - _SHORT * self.shortest)
 
