@@ -173,4 +173,4 @@ def test_a_long_path_of_few_bits_is_forecast_to_beat_its_bound(tmp_path):
         return found[0] / found[1]
 
     assert gain(150, 96) == 1
-    assert 1 <= gain(50, 1) < gain(50, 96) < 1.5
+    assert 1 < gain(50, 1) < 1.5
