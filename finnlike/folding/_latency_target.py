@@ -32,12 +32,13 @@ def within_latency(
         for intake in search.promising_intakes()[:_PURSUED]:
             search.pursue(intake)
     if search.best is None:
-        least, clock_mhz = search.time(search.quickest()), solver.budget.clock_mhz
+        least, clock_mhz = min(map(search.time, search.quickest())), solver.budget.clock_mhz
     if search.best is None:
         raise InputError(
-            f"the target latency cannot be reached: in cycles it allows {target:,}, and the "
-            f"quickest design takes {least:,}, or {math.ceil(1000 * least / clock_mhz):,} ns at "
-            f"{clock_mhz:g} MHz; raise the target, or try another clock"
+            f"the target latency cannot be reached: it is {target:,} cycle{'s' * (target != 1)}, "
+            f"and the quickest design that was found takes {least:,}, or "
+            f"{math.ceil(1000 * least / clock_mhz):,} ns at {clock_mhz:g} MHz; "
+            "raise the target, or try another clock"
         )
     return search.best
 
@@ -105,9 +106,16 @@ class _Search:
             if not low < tails < high:
                 tails = (low + min(high, 2 * low + self._target // 4)) // 2 + 1
 
-    def quickest(self) -> Folding:
-        """It does not depend on the target, so a latency that a refusal names can be had."""
+    def quickest(self) -> tuple[Folding, Folding]:
+        """One at any price, and the cheapest that is roughly as quick.
+
+        They do not depend on the target, so a latency that a refusal names can be had.
+        """
         for intake in self._intakes[:-1]:
             with suppress(InputError):
-                return self._solve(intake, 1)[0]
-        return self._solve(self._intakes[-1], 1)[0]
+                return self._both_at(intake)
+        return self._both_at(self._intakes[-1])
+
+    def _both_at(self, intake: int) -> tuple[Folding, Folding]:
+        folding, has = self._solve(intake, 1)
+        return folding, self._solve(intake, has.tails)[0]

@@ -158,8 +158,9 @@ class Solver:
         remedy += ", or give the ports more lanes" if self._port_lanes else ""
         return InputError(
             f"the target of {asked} a frame cannot be reached: {layer.label} needs "
-            f"at least {best:,}. The best rate is {clock_mhz * 1e6 / best:,.0f} frames/s at "
-            f"{clock_mhz:g} MHz; lower the target or raise the clock{remedy}"
+            f"at least {best:,} cycle{'s' * (best > 1)}. The best rate is "
+            f"{clock_mhz * 1e6 / best:,.0f} frames/s at {clock_mhz:g} MHz; "
+            f"lower the target or raise the clock{remedy}"
         )
 
     def fits(self, cycles: int, share: float) -> bool:

@@ -42,7 +42,10 @@ def earliest(graph: EventGraph) -> Iterator[Stretch]:
         was_at_rest, end = state.is_at_rest(unfinished), state.cycle + max(1, length)
         times = _Window(graph, state, end).solve(unfinished)
         if was_at_rest and not times:
-            raise InputError("the design deadlocks: a FIFO or a buffer is too shallow")
+            raise InputError(
+                "the design deadlocks: a FIFO or a buffer is too shallow; "
+                "leave the depths to the compiler"
+            )
         row_end = _end_of_a_row(tracks, state, times)
         times, skip = state.advance(times, row_end or end), None
         if row_end:

@@ -16,6 +16,7 @@ from finnlike.devices.catalogue import find_board
 from finnlike.errors import InputError
 from tests import small_models
 from tests.builder.ports import forms
+from tests.paths import ROOT
 
 WIDTHS = (12, 8, 6, 3)
 
@@ -174,3 +175,12 @@ def test_a_long_path_of_few_bits_is_forecast_to_beat_its_bound(tmp_path):
 
     assert gain(150, 96) == 1
     assert 1 < gain(50, 1) < 1.5
+
+
+def test_nothing_quicker_than_the_latency_that_a_refusal_names_builds(tmp_path):
+    model = ROOT / "examples/digits/model.onnx"
+    with pytest.raises(InputError, match="target latency cannot be reached") as refusal:
+        estimate(tmp_path, model, target_latency_cycles=2)
+    least = int(re.search(r"takes (\d+)", str(refusal.value))[1])
+    with pytest.raises(InputError, match=f"found takes {least},"):
+        estimate(tmp_path, model, target_latency_cycles=least - 1)
