@@ -7,6 +7,7 @@ stand in where they can, and the other parts are listed as left out.
 import argparse
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 _ESTIMATED = (
@@ -37,8 +38,17 @@ def parts(options: argparse.Namespace) -> dict[str, list[list[object]]]:
         "fit_estimates": [[]],
         "whole_estimates": [[corpus / name for name in _ESTIMATED]] if corpus else [],
         "folding": [],
-        "clock": [["forecast"]],
+        "clock": [
+            ["forecast"],
+            ["forecast", "--kind", "odd"],
+            ["forecast", "--board", "Tang-Nano-20K", "--count", 5],
+        ],
+        "finn_examples": [[*options.finn, "--unverified"]] if options.finn else [],
+        "tflite": [[]] if find_spec("tf2onnx") else [],
     }
+    if options.float_networks:
+        nncf = _given("--nncf-python", options.nncf)
+        found["quantization"].append(["--networks", options.float_networks, *nncf])
     if corpus:
         results = scripts and scripts / "finn_results.jsonl"
         found["folding"] = [[corpus, *_given("--finn-results", results)]]
@@ -58,6 +68,8 @@ def main() -> int:
     add("parts", nargs="*", metavar="PART", help="default: all")
     add("--corpus", type=Path, metavar="DIR", help="a folder for each model, and _data/")
     add("--networks", type=Path, metavar="DIR", help="the quantized models of real_networks")
+    add("--float-networks", type=Path, metavar="DIR", help="the pretrained models of quantization")
+    add("--finn", type=Path, nargs=2, metavar="DIR", help="clones of finn and finn-examples")
     add("--peer-scripts", type=Path, metavar="DIR", help="the scripts that measure the peers")
     add("--peer-envs", type=Path, metavar="DIR", help="with finn, qonnx, hls4ml and alkaid")
     add("--nncf-python", dest="nncf", metavar="FILE", help="of an environment that has NNCF")
@@ -70,7 +82,7 @@ def main() -> int:
 
     failed = []
     for name in options.parts or known:
-        print(f"## {name}\n" if known[name] else f"## {name}: left out, for lack of models\n")
+        print(f"## {name}\n" if known[name] else f"## {name}: left out, for lack of its inputs\n")
         sys.stdout.flush()
         for arguments in known[name]:
             command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]

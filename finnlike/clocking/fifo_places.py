@@ -9,7 +9,7 @@ from finnlike.dataflow.design import Design
 
 
 def port_places(design: Design) -> set[str]:
-    """Each port has a FIFO or a ring, so that no path leads from one port to another."""
+    """The ports with neither FIFO nor ring. Each gets one, so that no path joins two ports."""
     fed = {name for name in design.inputs if not _has_ring(design, name)}
     writers = design.writers
     return fed | {
@@ -18,7 +18,7 @@ def port_places(design: Design) -> set[str]:
 
 
 def fifo_places(design: Design, period: Period) -> set[str]:
-    """Those at the ports, and wherever data or `ready` would otherwise come too late."""
+    """The streams at the ports, and those on which data or `ready` would come too late."""
     delays, limit = period.delays, period.logic
     late = (path for path in data_paths(design, delays) if path.logic > limit)
     crossed = {name for path in late for name in path.streams if name in design.readers}

@@ -32,18 +32,18 @@ class Path:
 
 
 def critical_path(design: Design, delays: Delays) -> Path:
-    """At its worst, which decides whether a clock is accepted."""
+    """The longest path with the worst wires, which decides whether a clock is accepted."""
     return _longest(paths(design, delays), delays)
 
 
 def likely_path(design: Design, delays: Delays) -> Path:
-    """The critical one as a router will probably leave it."""
+    """The longest path as a router will probably leave it, which the report gives."""
     likely = (replace(x, logic=delays.likely(x.logic, x.bits)) for x in paths(design, delays))
     return _longest(likely, delays)
 
 
 def _longest(found: Iterator[Path], delays: Delays) -> Path:
-    """None is shorter than the family's shortest period allows."""
+    """The longest of these paths, but at least as long as the family's shortest period."""
     longest = max(found, key=lambda path: path.logic)
     if longest.logic < (least := delays.shortest - delays.register):
         return Path(least, ANY_CONTROL, longest.layer, longest.layers)

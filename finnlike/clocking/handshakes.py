@@ -25,7 +25,7 @@ class Handshake(NamedTuple):
 
     stalling: float  # until its own registers have it
     passing: float  # until its inputs have it
-    has_ring: bool  # Then theirs starts anew.
+    has_ring: bool  # Then the `ready` of its inputs does not depend on that of its outputs.
 
     @staticmethod
     def of(layer: Layer, delays: Delays) -> "Handshake":
@@ -50,10 +50,10 @@ class Handshake(NamedTuple):
 
 
 def from_outside(delays: Delays) -> Ready:
-    """What takes an output is allowed a LUT before its `ready`."""
+    """The `ready` of an output port. The logic outside is allowed one LUT for it."""
     return Ready(delays.lut)
 
 
 def to_outside(port: Port, delays: Delays) -> float:
-    """What feeds an input is taken for a FIFO, or a register with a counter."""
+    """The time that an input's source needs for `ready`, if it is like a FIFO."""
     return 2.6 * delays.lut + delays.fan(port.bits) + delays.wire

@@ -21,7 +21,7 @@ class Path(NamedTuple):
 
 
 def stages_of(op: HardwareOp, delays: Delays) -> Sequence[Stage]:
-    """There are none for an operator whose delays are unknown."""
+    """An operator's stages, or none if it states no delays."""
     return op.stages(delays) if isinstance(op, Estimated) else ()
 
 
@@ -30,17 +30,17 @@ def cuts_of(op: HardwareOp, stages: Sequence[Stage]) -> str:
 
 
 def crossing(delays: Delays) -> Stage:
-    """From one layer to the next, the first wire is a longer one."""
+    """The way from one layer to the next, whose first wire is longer than one inside a layer."""
     return Stage("a stream", delays.wire / 2, 0, Register.NEVER)
 
 
 def capture(delays: Delays, bits: int = 1) -> Stage:
-    """Into a ring, or into a register that is no operator's to time."""
+    """The end of a path in a ring, or in a register outside the design."""
     return Stage("writing a buffer", delays.wire, bits, Register.ALWAYS)
 
 
 def stalling(op: HardwareOp, stages: Sequence[Stage], cuts: str, delays: Delays) -> float:
-    """From `ready` at the output to the enables of the registers, and to the counters."""
+    """The delay from `ready` at the output to the operator's register enables and counters."""
     loads = [stage.bits for stage, cut in zip(stages, cuts, strict=True) if cut == "1"]
     loads.append(op.stalled_bits if isinstance(op, Estimated) else 0)
     luts = 1.6 + (op.cycles > 1)
@@ -48,7 +48,7 @@ def stalling(op: HardwareOp, stages: Sequence[Stage], cuts: str, delays: Delays)
 
 
 class Alone(NamedTuple):
-    """An operator between two registers."""
+    """An operator as it would be pipelined between two registers."""
 
     op: HardwareOp  # with its grain
     stages: Sequence[Stage]
@@ -57,7 +57,7 @@ class Alone(NamedTuple):
 
 
 def alone(op: HardwareOp, period: Period) -> Alone:
-    """With the cheapest grain that is in time, or else the quickest."""
+    """The operator with the cheapest grain that is in time, or else with the quickest."""
     tried = []
     for grain in op.grains if isinstance(op, Pipelined) else (0,):
         if isinstance(op, Pipelined) and (op.grain, op.cuts) != (grain, ""):
@@ -85,7 +85,7 @@ def _as_it_is(op: HardwareOp, period: Period) -> Alone:
 
 
 def with_own_cuts(op: HardwareOp, period: Period) -> HardwareOp:
-    """About the pipeline that it will have in a design."""
+    """The operator with the registers that it needs by itself, about as in a design."""
     if not isinstance(op, Pipelined):
         return op
     fitted = alone(op, period).op

@@ -15,7 +15,10 @@ ANY_CONTROL = "the control that any design has"
 
 @dataclass(frozen=True)
 class Period:
-    """Times are those of the family's slowest speed grade. The part is `speed` times as fast."""
+    """One cycle of a clock on a part, as a budget for logic.
+
+    Delays are those of the family's slowest speed grade. The part is `speed` times as fast.
+    """
 
     family: Family
     clock_mhz: float
@@ -31,11 +34,11 @@ class Period:
 
     @property
     def logic(self) -> float:
-        """What is left between two registers."""
+        """The delay that fits between two registers."""
         return 1000 * self.speed / self.clock_mhz - self.delays.register + 1e-9
 
     def nanoseconds(self, logic: float) -> float:
-        """Of a path with so much logic, on the part itself."""
+        """The period that a path with so much logic needs on this part."""
         return (logic + self.delays.register) / self.speed
 
     def mhz(self, logic: float) -> float:
@@ -43,7 +46,7 @@ class Period:
 
     @property
     def ceiling(self) -> "ClockError":
-        """What stands against any clock above the part's highest."""
+        """The refusal of any clock above the part's highest."""
         return ClockError(ANY_CONTROL, self.mhz(self.delays.shortest - self.delays.register))
 
 

@@ -13,7 +13,7 @@ from finnlike.dataflow.design import Design, Layer
 
 
 def with_cuts(design: Design, period: Period) -> Design:
-    """A FIFO that is put into a stream afterwards only shortens the paths through it."""
+    """The design with its registers chosen. A FIFO that is added later only shortens paths."""
     design = replace(design, layers=tuple(_with_grain(layer, period) for layer in design.layers))
     cuts = {
         layer.name: [*finest_of(layer.op, period.delays)]
@@ -48,7 +48,7 @@ def _with_grain(layer: Layer, period: Period) -> Layer:
 
 
 def _constrained(place: Place) -> Stage:
-    """A FIFO keeps its read register, or its lack of one."""
+    """The stage as the search may treat it: a FIFO keeps its read register, or its lack of one."""
     op, stage = place.layer.op, place.stage
     if isinstance(op, Fifo) and place.number == 0 and stage.cut is not Register.ALWAYS:
         return stage._replace(cut=Register.NEVER if op.cuts[:1] == "0" else Register.ALWAYS)

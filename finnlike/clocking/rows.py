@@ -11,6 +11,8 @@ from finnlike.devices.delays import Delays
 
 
 class Place(NamedTuple):
+    """A stage, and where in the design it lies."""
+
     layer: Layer
     number: int | None  # among the layer's stages, or None for what lies around them
     stage: Stage
@@ -18,10 +20,11 @@ class Place(NamedTuple):
 
 
 def rows(design: Design, delays: Delays, *, to_unknown: float = 0) -> Iterator[list[Place]]:
-    """A row begins at a register or a port. Only its last stage must be cut.
+    """The stages from each port or fixed register to the next, across the borders of layers.
 
     A layer with several inputs begins with a register, and one with several outputs ends in one.
-    So no row branches, and no stage with a choice is in two.
+    So no row branches, and no optional register is in two. `to_unknown` is the delay into a layer
+    that states no stages.
     """
     behind: dict[str, list[Place]] = {}  # each stream, since the last such stage
 

@@ -14,7 +14,7 @@ class Run(NamedTuple):
 
 
 def runs(stages: Sequence[Stage], cuts: str) -> Iterator[Run]:
-    """The last stage counts as cut."""
+    """The runs into which these cuts part a row. Its last stage counts as cut."""
     first, time, ripple = 0, 0.0, 0.0
     for number, stage in enumerate(stages):
         ripple = max(ripple, stage.ripple)
@@ -30,7 +30,7 @@ def finest_cuts(stages: Sequence[Stage]) -> str:
 
 
 def latest_cuts(stages: Sequence[Stage], limit: float) -> str:
-    """Each register stands as late as it can. That is quick to find, and gives the fewest."""
+    """The fewest registers within the limit, each as late as it can stand. It is quick."""
     cuts, time, ripple = [], 0.0, 0.0
     for number, stage in enumerate(stages[:-1], 1):
         time, ripple = max(time + stage.passed, stage.beside), max(ripple, stage.ripple)

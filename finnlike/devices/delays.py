@@ -13,7 +13,10 @@ _BROAD = 256
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Delays:
-    """In nanoseconds, for the slowest speed grade. A cell counts with the wire that leads to it."""
+    """A family's delays in nanoseconds, for its slowest speed grade.
+
+    A cell counts with the wire that leads to it.
+    """
 
     register: float  # from the clock to its output, and its set-up time
     wire: float  # into a register that has no LUT of its own, or from one layer to the next
@@ -40,7 +43,10 @@ class Delays:
         return float(max(1, luts / self.compact_luts) ** _STRETCH)
 
     def likely(self, logic: float, bits: int) -> float:
-        """The delays allow for the worst of many wires. A long path of few bits fares better."""
+        """What a router will probably make of a path that is `bits` broad.
+
+        The delays allow for the worst of many wires, so a long path of few bits fares better.
+        """
         share = min(1, max(self.narrow_share, math.log(max(bits, 1), _BROAD)))
         return logic - (1 - share) * max(0, logic + self.register - _SHORT * self.shortest)
 
@@ -48,11 +54,11 @@ class Delays:
         return float(self.spread * (max(loads, 1) ** self.growth - 1))
 
     def gates(self, inputs: int) -> float:
-        """A tree of LUTs over so many signals."""
+        """The delay of a tree of LUTs over so many signals."""
         return self.lut * math.ceil(math.log(max(inputs, 1), self.lut_inputs) - 1e-9)
 
     def table(self, words: int, bits: int) -> float:
-        """Reading a memory of LUTs. Each further level of them chooses among four."""
+        """The delay of reading a memory of LUTs. Each further level of them chooses among four."""
         if words == 1:
             return 0
         in_a_row = max(1, words / 2**self.lut_inputs)
@@ -66,7 +72,7 @@ class Delays:
         )
 
     def add(self, bits: int) -> float:
-        """Without the ripple along the chain."""
+        """The delay of an adder of so many bits, without the ripple along its chain."""
         if bits > self.narrow_sum:
             return self.adder
         return self.lut * math.log(max(2 * bits - 1, self.lut_inputs), self.lut_inputs)

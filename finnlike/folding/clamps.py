@@ -12,7 +12,7 @@ from finnlike.dataflow.rewiring import insert
 
 
 def needed_clamps(design: Design) -> dict[str, Clamp]:
-    """By the port's stream, and as wide as that."""
+    """A clamp for each input stream that needs one, with that stream's lanes."""
     clamps = {}
     for name, codes in design.codes.items():
         port = design.streams[name]
@@ -33,7 +33,7 @@ def needed_clamps(design: Design) -> dict[str, Clamp]:
 
 
 def with_clamps(design: Design, period: Period) -> Design:
-    """At most they delay a port, so a design that is folded and sized stays so."""
+    """The design with its clamps. They at most delay a port, so its folding and depths hold."""
     clamps = needed_clamps(design).items()
     design = insert(design, {name: [with_own_cuts(clamp, period)] for name, clamp in clamps})
     layers = (

@@ -18,9 +18,10 @@ from finnlike.timing.depths import size_buffers
 
 
 def pipelined(design: Design, period: Period, finish: Callable[[Design], Design]) -> Design:
-    """`finish` may change the buffers of a sized design, but no schedule.
+    """A folded design with its registers and FIFOs.
 
-    Only their depths show which buffers are slow memories, so a design that is late is cut again.
+    `finish` may change the buffers of a sized design, but no schedule. Only their depths show which
+    buffers are slow memories, so a design that is late is cut again.
     """
     if design.cycles == 1:  # Latency is all, so the FIFOs at the ports take only one cycle.
         design = _with_fifos_on(design, port_places(design), period, "00")
@@ -33,7 +34,7 @@ def pipelined(design: Design, period: Period, finish: Callable[[Design], Design]
 
 
 def with_fifos(design: Design, period: Period = USUAL_PERIOD, *, roughly: bool = False) -> Design:
-    """`roughly`, it spends no effort on finding the FIFOs that can go."""
+    """The design with sized FIFOs. If `roughly`, no effort goes into finding needless ones."""
     needed = fifo_places(design, period)
     places = (_narrowest_form(design, name) for name in _stalling_inputs(design))
     optional = [name for name in dict.fromkeys(places) if name not in needed]

@@ -17,9 +17,10 @@ def period_for(design: Design, board: Board, clock_mhz: float) -> Period:
 
 
 def in_time_at_its_size(fold: Callable[[Board], Design], board: Board, clock_mhz: float) -> Design:
-    """`fold` gives a design that is in time on a board, or raises a `ClockError`.
+    """Folds for ever slower parts, until the design is in time with wires as long as its own.
 
-    Each round is for a slower part than the one before, down to that of a full chip.
+    `fold` gives a design that is in time on a board, or raises a `ClockError`. Each round allows
+    for more LUTs than the one before, up to those of a full chip.
     """
     design = fold(board)
     while (period := period_for(design, board, clock_mhz)).speed < board.part.speed:
