@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from finnlike.core.datatype import DataType
 from finnlike.core.execution.executor import Executor
 from finnlike.core.integers import IntArray, container
 from finnlike.core.modelwrapper import ModelWrapper
@@ -28,14 +29,25 @@ def edge_types(model: ModelWrapper) -> tuple[dict[str, TensorType], dict[str, Te
 
 def checked(model: ModelWrapper, name: str, values: Array, first: int) -> Array:
     """The values in the input's own container. `first` is the number of their first frame."""
-    tensor, datatype = declared_type(model, name), model.get_tensor_datatype(name)
+    types = declared_type(model, name), model.get_tensor_datatype(name)
+    return _checked_as(*types, model, name, values, first)
+
+
+def _checked_as(
+    tensor: TensorType,
+    datatype: DataType,
+    model: ModelWrapper,
+    name: str,
+    values: Array,
+    first: int,
+) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
         converted = values.astype(tensor.dtype, copy=False)
         if datatype.is_integer() or datatype.is_fixed_point():
             kind, legal = str(datatype), datatype.allowed(values) & (converted == values)
         elif tensor.dtype.kind != "f":
             kind, legal = str(tensor.dtype), converted == values
-        elif np.isfinite([converted.min(), converted.max()]).all():
+        elif np.isfinite(converted.min()) and np.isfinite(converted.max()):
             return converted
         else:
             kind, legal = f"finite {tensor.dtype}", np.isfinite(converted)
@@ -64,7 +76,10 @@ class Host:
 
     def accept(self, frames: Tensors, first: int = 0) -> Tensors:
         """Refuses any value that the hardware could not take."""
-        feed = {name: checked(self._model, name, frames[name], first) for name in self.inputs}
+        feed = {
+            name: _checked_as(tensor, self.datatypes[name], self._model, name, frames[name], first)
+            for name, tensor in self.inputs.items()
+        }
         for port in self.partition.inputs:
             if port.index_range and math.prod(port.shape) == self.inputs[port.name].size:
                 (low, high), values = port.index_range, feed[port.name]

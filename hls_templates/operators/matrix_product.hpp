@@ -13,6 +13,9 @@ namespace finnlike {
 
 template <class P>
 struct BankedWord {
+  using Type = typename P::MATRIX;
+  static constexpr bool is_constant = false;
+
   const Beat<typename P::MATRIX, P::LANES>* banks;
 
   Data<typename P::MATRIX> operator()(int pe, int simd) const {

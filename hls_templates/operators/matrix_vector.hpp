@@ -13,12 +13,20 @@ namespace finnlike {
 
 template <class Weights, int SIMD>
 struct WordOf {
-  typename Weights::Array& weights;
-  int word;
+  using Type = typename Weights::Type;
+  static constexpr bool is_constant = true;
 
-  Scalar<typename Weights::Type> operator()(int pe, int simd) const {
+  Scalar<Partial<Type>> values[Weights::places];
+
+  WordOf(typename Weights::Array& weights, int word) {
 #pragma HLS inline
-    return Weights::at(weights, word, 0, pe * SIMD + simd);
+#pragma HLS array_partition variable=values complete dim=0
+    Weights::read(weights, word, 0, values);
+  }
+
+  Scalar<Partial<Type>> operator()(int pe, int simd) const {
+#pragma HLS inline
+    return values[pe * SIMD + simd];
   }
 };
 
@@ -27,11 +35,13 @@ void matrix_vector(Stream<typename P::IN, P::SIMD>& in, Stream<typename P::OUT, 
                    typename P::WEIGHTS::Array& weights) {
 #pragma HLS inline
   using Sum = Partial<typename P::OUT>;
+  using Weight = WordOf<typename P::WEIGHTS, P::SIMD>;
+  using Dots = DotArray<P, Weight>;
   constexpr int PARTS = P::INPUTS / P::SIMD;
   constexpr int PASSES = P::COLUMNS / P::PE;
   constexpr long long STEPS = 1LL * P::VECTORS * PASSES * PARTS;
 
-  static Beat<typename P::IN, P::SIMD> kept[PASSES > 1 ? PARTS : 1];
+  static typename Dots::Factors kept[PASSES > 1 ? PARTS : 1];
 #pragma HLS aggregate variable=kept compact=bit
   Data<Sum> sums[P::PE];
 #pragma HLS array_partition variable=sums complete dim=0
@@ -41,12 +51,16 @@ void matrix_vector(Stream<typename P::IN, P::SIMD>& in, Stream<typename P::OUT, 
 
   for (Turn turn = 0; goes_on<P>(turn < STEPS); ++turn) {
 #pragma HLS pipeline II=1 style=flp
-    const auto x = pass.is_first() ? in.read() : kept[part.value()];
-    if (PASSES > 1 && pass.is_first()) kept[part.value()] = x;
+    typename Dots::Factors fresh;
+    if (pass.is_first()) {
+      fresh = Dots::factors(in.read());
+      if (PASSES > 1) kept[part.value()] = fresh;
+    }
+    const auto& x = either(pass.is_first(), fresh, kept[PASSES > 1 ? part.value() : 0]);
 
     Data<Sum> dots[P::PE];
 #pragma HLS array_partition variable=dots complete dim=0
-    dot_array<P>(x, WordOf<typename P::WEIGHTS, P::SIMD>{weights, int(word.value())}, dots);
+    Dots::multiply(x, Weight(weights, word.value()), dots);
     for (int pe = 0; pe < P::PE; ++pe) {
 #pragma HLS unroll
       sums[pe] = part.is_first() ? dots[pe] : compute<Add<Sum>>(sums[pe], dots[pe]);

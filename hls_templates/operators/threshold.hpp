@@ -13,12 +13,14 @@ template <class P>
 struct Search {
   using Count = Unsigned<bits_for(P::STEPS)>;
 
+  // A channel has NODES thresholds in this level.
+  template <int NODES>
   struct Step {
     template <class Level>
     static Scalar<Count> of(const Level& level, Scalar<Count> so_far, Scalar<typename P::IN> x,
                             Scalar<Bit> falling, int first, int pe) {
 #pragma HLS inline
-      const auto bound = from_code<typename P::BOUND>(level[pe][first + int(so_far)][0]);
+      const auto bound = one_of<typename P::BOUND, NODES>(level[pe], first, so_far);
       return narrow<Count>(2 * int(so_far) + ((x >= bound) != (falling == 1)));
     }
   };
@@ -31,6 +33,7 @@ struct Search {
     }
   };
 
+  template <int NODES>
   static Data<Count> descend(const Data<Count>& so_far, const Data<typename P::IN>&, Scalar<Bit>,
                              int, int) {
 #pragma HLS inline
@@ -38,13 +41,13 @@ struct Search {
   }
 
   // `first` is the address of the channel's first threshold in `level`.
-  template <class Level, class... Deeper>
+  template <int NODES, class Level, class... Deeper>
   static Data<Count> descend(const Data<Count>& so_far, const Data<typename P::IN>& x,
                              Scalar<Bit> falling, int first, int pe, const Level& level,
                              const Deeper&... deeper) {
 #pragma HLS inline
-    const auto count = compute<Step>(level, so_far, x, falling, first, pe);
-    return descend(count, x, falling, 2 * first, pe, deeper...);
+    const auto count = compute<Step<NODES>>(level, so_far, x, falling, first, pe);
+    return descend<2 * NODES>(count, x, falling, 2 * first, pe, deeper...);
   }
 };
 
@@ -63,7 +66,8 @@ void threshold(Stream<typename P::IN, P::PE>& in, Stream<typename P::OUT, P::PE>
 #pragma HLS unroll
       const auto falls = P::FALLING::at(falling, word.value(), 0, pe);
       const auto none = constant<typename S::Count>(0);
-      const auto passed = S::descend(none, x.lane[pe], falls, word.value(), pe, levels...);
+      const auto passed =
+          S::template descend<1>(none, x.lane[pe], falls, word.value(), pe, levels...);
       y.lane[pe] = compute<typename S::Result>(passed);
     }
     out.write(y);

@@ -30,11 +30,26 @@ auto compute(const Operands&... operands) {
   return Function::of(operands...);
 }
 
+// A multiplexer. It gives a value, since a choice between addresses need not be synthesisable.
+template <class Value>
+Value either(bool is_first, const Value& first, const Value& second) {
+#pragma HLS inline
+  if (is_first) return first;
+  return second;
+}
+
 // The value whose two's-complement code is in the low bits of `code`.
 template <class T>
 Scalar<T> from_code(unsigned long long code) {
 #pragma HLS inline
   return Scalar<T>(code);
+}
+
+// Reads one of the COUNT words from `first` on, in a memory that has a T in each.
+template <class T, int COUNT, class Memory, class Index>
+Scalar<T> one_of(const Memory& memory, int first, const Index& index) {
+#pragma HLS inline
+  return from_code<T>(memory[first + int(index)][0]);
 }
 
 template <class T, class A, class B>

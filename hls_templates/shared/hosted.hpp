@@ -30,14 +30,27 @@ struct Hosted {
 #pragma HLS inline
     return in(array[word], row, column);
   }
+
+  static constexpr int places = COLUMNS;
+  template <class Value>
+  static void read(Array& array, int word, int row, Value (&values)[places]) {
+#pragma HLS inline
+    for (int column = 0; column < COLUMNS; ++column) {
+#pragma HLS unroll
+      values[column] = at(array, word, row, column);
+    }
+  }
 };
 
 // A word of weights, as `dot_array` reads it.
 template <class Weights>
 struct StreamedWord {
+  using Type = typename Weights::Type;
+  static constexpr bool is_constant = true;
+
   const typename Weights::Word& word;
 
-  Scalar<typename Weights::Type> operator()(int pe, int simd) const {
+  Scalar<Type> operator()(int pe, int simd) const {
 #pragma HLS inline
     return Weights::in(word, pe, simd);
   }

@@ -48,6 +48,30 @@ struct Rom {
     const unsigned long long chunk = array[row][word][column / PER_CHUNK];
     return Decoder<T>::decode(chunk >> (column % PER_CHUNK * T::bits));
   }
+
+  // A whole row. The last chunk may add a few values to its COLUMNS.
+  static constexpr int places = chunks * PER_CHUNK;
+  template <class Value>
+  static void read(Array& array, int word, int row, Value (&values)[places]) {
+#pragma HLS inline
+    // A chunk is taken in pieces of 32 bits, if its values allow it, which simulate faster.
+    constexpr int CHUNKS = chunks;
+    constexpr int PIECES = PER_CHUNK > 1 && PER_CHUNK * T::bits > 32 ? 2 : 1;
+    constexpr int PER_PIECE = PER_CHUNK / PIECES;
+    using Piece = std::conditional_t<(T::bits > 32), std::uint64_t, std::uint32_t>;
+    for (int index = 0; index < CHUNKS; ++index) {
+#pragma HLS unroll
+      for (int part = 0; part < PIECES; ++part) {
+#pragma HLS unroll
+        const Piece piece = Piece(array[row][word][index] >> part * PER_PIECE * T::bits);
+        for (int place = 0; place < PER_PIECE; ++place) {
+#pragma HLS unroll
+          const auto value = Decoder<T>::decode(piece >> place * T::bits);
+          values[(index * PIECES + part) * PER_PIECE + place] = value;
+        }
+      }
+    }
+  }
 };
 
 }  // namespace finnlike

@@ -21,19 +21,49 @@ class File {
     if (std::fread(bytes, 1, count, file_) != count) give_up("ends early");
   }
 
+  // With fscanf, reading the weights would take as long as simulating a hundred frames.
+  // A file is read either by `read` or by this.
   unsigned long long literal() {
-    unsigned long long value;
-    if (std::fscanf(file_, " %llx , ", &value) != 1) {
+    skip_spaces();
+    int digits = skip('0');
+    if (digits && (skip('x') || skip('X'))) digits = 0;
+    unsigned long long value = 0;
+    for (int digit; (digit = hexadecimal(peek())) >= 0 && value >> 60 == 0; ++digits, ++next_) {
+      value = value << 4 | unsigned(digit);
+    }
+    if (digits == 0 || hexadecimal(peek()) >= 0) {
       give_up("ends early, or holds something else than hexadecimal literals");
     }
+    skip_spaces();
+    if (skip(',')) skip_spaces();
     return value;
   }
 
   void require_end() {
-    if (std::fgetc(file_) != EOF) give_up("is too long");
+    if (peek() != EOF) give_up("is too long");
   }
 
  private:
+  int peek() {
+    if (next_ == buffered_) {
+      buffered_ = std::fread(buffer_, 1, sizeof buffer_, file_);
+      next_ = 0;
+    }
+    return buffered_ ? buffer_[next_] : EOF;
+  }
+
+  bool skip(int character) { return peek() == character && ++next_; }
+
+  void skip_spaces() {
+    while (peek() == ' ' || (peek() >= '\t' && peek() <= '\r')) ++next_;
+  }
+
+  // The digit's value, or -1. Weights look random, so a branch on the kind of digit would be slow.
+  static int hexadecimal(int character) {
+    const bool is_digit = (unsigned(character - '0') < 10) | (unsigned((character | 32) - 'a') < 6);
+    return ((character & 15) + 9 * (character >> 6 & 1)) | -int(!is_digit);
+  }
+
   [[noreturn]] void give_up(const char* problem) const {
     std::fprintf(stderr, "FAIL: %s %s\n", path_, problem);
     std::exit(1);
@@ -41,6 +71,8 @@ class File {
 
   const char* const path_;
   std::FILE* const file_;
+  unsigned char buffer_[4096];
+  std::size_t buffered_ = 0, next_ = 0;
 };
 
 // WORDS words of BYTES bytes, which are STRIDE bytes apart in the file. They are never freed.

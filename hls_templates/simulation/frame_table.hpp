@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "integers.hpp"
 #include "scheduler.hpp"
@@ -53,18 +54,26 @@ class FrameTable {
     if (std::fwrite(values_, bytes_, size(), file) != size()) fail("the output was closed");
   }
 
+#if FINNLIKE_FRAMES > 1
   template <class T>
   __attribute__((noinline)) Data<T> take() {
-    Data<T> data = constant<T>(0);
-    const long stride = elements_, frames = frames_in_round();
-    const Stored<T>* const values = static_cast<Stored<T>*>(values_) + advance();
-    for (long frame = 0; frame < frames; ++frame) {
-      frame_of(data, frame) = Scalar<T>(values[frame * stride]);
-    }
-    // Idle frames repeat a real one: zero need not be a legal input.
-    for (long frame = frames; frame < FRAMES; ++frame) frame_of(data, frame) = frame_of(data, 0);
+    if (!tile_) tile_ = new Scalar<T>[FRAMES * TILE]();
+    auto* const tile = static_cast<Scalar<T>*>(tile_);
+    const long place = element_ % TILE;
+    if (place == 0) fill<T>(tile);
+    advance();
+    Data<T> data;
+    std::memcpy(data.vector, tile + place * FRAMES, sizeof data);
     return data;
   }
+#else
+  template <class T>
+  __attribute__((noinline)) Data<T> take() {
+    const bool is_beyond = frames_in_round() == 0;
+    const long position = advance();
+    return is_beyond ? constant<T>(0) : Scalar<T>(static_cast<Stored<T>*>(values_)[position]);
+  }
+#endif
 
   template <class T>
   __attribute__((noinline)) void put(Data<T> data) {
@@ -76,6 +85,47 @@ class FrameTable {
   }
 
  private:
+#if FINNLIKE_FRAMES > 1
+  static constexpr int TILE = 64;
+  static_assert((FRAMES & (FRAMES - 1)) == 0 && FRAMES % 3 == 1,
+                "FrameTable: FRAMES must be a power of four");
+
+  // Takes the next TILE elements of each frame, and turns them to (elements, frames).
+  template <class T>
+  void fill(Scalar<T>* tile) const {
+    const long frames = frames_in_round(), left = elements_ - element_;
+    const long count = frames == 0 ? 0 : left < TILE ? left : TILE;
+    for (long frame = 0; frame < FRAMES; ++frame) {
+      // Idle frames repeat a real one: zero need not be a legal input.
+      const long row = first_frame_ + (frame < frames ? frame : 0);
+      const Stored<T>* const values = static_cast<Stored<T>*>(values_) + row * elements_ + element_;
+      Scalar<T>* __restrict const places = tile + frame * TILE;
+      if (count == TILE) {  // A known length is copied several times faster.
+        for (long at = 0; at < TILE; ++at) places[at] = Scalar<T>(values[at]);
+      } else {
+        for (long at = 0; at < count; ++at) places[at] = Scalar<T>(values[at]);
+      }
+    }
+    Scalar<T> other[FRAMES * TILE];
+    for (int moved = 1; moved < FRAMES; moved *= 4) {
+      riffle(tile, other);
+      riffle(other, tile);
+    }
+  }
+
+  // Moves the top bit of each index to its bottom. Unlike a transposition, this loop vectorises.
+  template <class Value>
+  static void riffle(const Value* __restrict from, Value* __restrict to) {
+    constexpr int HALF = FRAMES * TILE / 2;
+    for (int at = 0; at < HALF; ++at) {
+      to[2 * at] = from[at];
+      to[2 * at + 1] = from[HALF + at];
+    }
+  }
+
+  void* tile_ = nullptr;
+#endif
+
   std::size_t size() const { return batch_.frames * elements_; }
 
   // Never positive beyond the batch, so that a process which writes too much overruns nothing.

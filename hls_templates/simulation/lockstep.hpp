@@ -36,10 +36,10 @@ constexpr int VECTOR_BYTES = 16;
 
 // It has no arithmetic and no conversion to a number, so a branch on data does not compile.
 // Only ever indexed by constants, a running sum of this type stays in registers.
-template <class Native>
+template <class Native, int LANES = FRAMES>
 struct Lockstep {
   typedef Native Vector __attribute__((vector_size(VECTOR_BYTES)));
-  static constexpr int VECTORS = FRAMES * sizeof(Native) / VECTOR_BYTES;
+  static constexpr int VECTORS = LANES * sizeof(Native) / VECTOR_BYTES;
 
   Vector vector[VECTORS];
   static_assert(FRAMES % VECTOR_BYTES == 0, "Lockstep: the frames must fill whole vectors");
@@ -49,24 +49,47 @@ struct Lockstep {
 #pragma GCC unroll 8
     for (int at = 0; at < VECTORS; ++at) vector[at] = Vector{} + value;
   }
+
+  // The compiler's own copies go by halves of vectors, and reading one back whole then stalls.
+  FINNLIKE_INLINE Lockstep(const Lockstep& other) { *this = other; }
+  FINNLIKE_INLINE Lockstep& operator=(const Lockstep& other) {
+#pragma GCC unroll 8
+    for (int at = 0; at < VECTORS; ++at) vector[at] = other.vector[at];
+    return *this;
+  }
 };
 
+// The bytes of two frames in each lane, since processors neither shift nor multiply single bytes.
+using BytePairs = Lockstep<std::uint16_t, FRAMES / 2>;
+
+template <class To, class From>
+FINNLIKE_INLINE To same_bytes(const From& from) {
+  static_assert(sizeof(To) == sizeof(From), "same_bytes: the sizes must be equal");
+  To to;
+#pragma GCC unroll 8
+  for (int at = 0; at < To::VECTORS; ++at) to.vector[at] = typename To::Vector(from.vector[at]);
+  return to;
+}
+
 // A copy that can be indexed by frame. The compiler removes it once it has vectorised the loop.
-template <class Native>
+template <class Native, int LANES>
 union ByFrame {
-  Native frame[FRAMES];
-  typename Lockstep<Native>::Vector vector[Lockstep<Native>::VECTORS];
+  using Together = Lockstep<Native, LANES>;
+  static constexpr int lanes = LANES;
+
+  Native frame[LANES];
+  typename Together::Vector vector[Together::VECTORS];
 
   ByFrame() = default;
-  FINNLIKE_INLINE explicit ByFrame(const Lockstep<Native>& data) {
+  FINNLIKE_INLINE explicit ByFrame(const Together& data) {
 #pragma GCC unroll 8
-    for (int at = 0; at < Lockstep<Native>::VECTORS; ++at) vector[at] = data.vector[at];
+    for (int at = 0; at < Together::VECTORS; ++at) vector[at] = data.vector[at];
   }
 
-  FINNLIKE_INLINE Lockstep<Native> together() const {
-    Lockstep<Native> data;
+  FINNLIKE_INLINE Together together() const {
+    Together data;
 #pragma GCC unroll 8
-    for (int at = 0; at < Lockstep<Native>::VECTORS; ++at) data.vector[at] = vector[at];
+    for (int at = 0; at < Together::VECTORS; ++at) data.vector[at] = vector[at];
     return data;
   }
 
@@ -75,6 +98,8 @@ union ByFrame {
 
 template <class Shared>
 struct InEveryFrame {
+  static constexpr int lanes = FRAMES;
+
   const Shared& operand;
   const Shared& operator[](int) const { return operand; }
 };
@@ -84,17 +109,17 @@ FINNLIKE_INLINE InEveryFrame<Shared> by_frame(const Shared& operand) {
   return {operand};
 }
 
-template <class Native>
-FINNLIKE_INLINE ByFrame<Native> by_frame(const Lockstep<Native>& operand) {
-  return ByFrame<Native>(operand);
+template <class Native, int LANES>
+FINNLIKE_INLINE ByFrame<Native, LANES> by_frame(const Lockstep<Native, LANES>& operand) {
+  return ByFrame<Native, LANES>(operand);
 }
 
-template <class Function, class... Operands>
-FINNLIKE_INLINE auto compute_by_frame(const Operands&... operands) {
-  ByFrame<decltype(Function::of(operands[0]...))> result;
+template <class Function, class First, class... Others>
+FINNLIKE_INLINE auto compute_by_frame(const First& first, const Others&... others) {
+  ByFrame<decltype(Function::of(first[0], others[0]...)), First::lanes> result;
 #pragma GCC unroll 4
-  for (int frame = 0; frame < FRAMES; ++frame) {
-    result.frame[frame] = Function::of(operands[frame]...);
+  for (int frame = 0; frame < First::lanes; ++frame) {
+    result.frame[frame] = Function::of(first[frame], others[frame]...);
   }
   return result.together();
 }

@@ -46,7 +46,7 @@ def test_every_operator_obeys_the_rules(project):
         ("literal-width", WEIGHTS, r"0x\w+,", "0x10000000000000000,"),
         ("banned", KERNEL, "Counter<PARTS> part", "auto& part = *new Counter<PARTS>"),
         ("banned", KERNEL, "#pragma once", "#define __SYNTHESIS__"),
-        ("blocking", KERNEL, r"pass.is_first\(\) \?", "!in.empty() ?"),
+        ("blocking", KERNEL, r"if \(pass.is_first\(\)\)", "if (!in.empty())"),
         ("division", KERNEL, r"kept\[part.value\(\)\]", "kept[turn % PARTS]"),
         ("false-dependence", "include/window.hpp", "dependent=true", "dependent=false"),
         ("one-loop", KERNEL, "#pragma HLS unroll", "#pragma HLS pipeline II=1 style=flp"),

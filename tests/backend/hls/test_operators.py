@@ -14,6 +14,7 @@ from finnlike.custom_ops.matrix.matrix_vector import MatrixVector
 from finnlike.custom_ops.pointwise.elementwise import Elementwise
 from finnlike.custom_ops.pointwise.lookup import Lookup
 from finnlike.custom_ops.pointwise.requantize import ROUNDINGS, Requantize
+from finnlike.custom_ops.streams.fifo import Fifo
 from finnlike.dataflow.interface import Interface
 from tests.backend.hls.designs import INT4, amd_headers, assert_outputs, typed
 from tests.custom_ops.hosted_ops import MAKERS as HOSTED_MAKERS
@@ -141,3 +142,40 @@ def test_corner_cases(tmp_path, mode):
     for (op, inputs, answer), output in zip(cases, outputs, strict=True):
         expected = [answer] if answer else op.reference(*(np.array([x]) for x in inputs))[0]
         np.testing.assert_array_equal(output, expected, err_msg=op.op_type)
+
+
+def test_the_largest_sums_fit_the_narrow_runs_of_a_simulation(tmp_path):
+    """Each has about as many terms as fill 8 or 16 bits, or a few more."""
+    shapes = [
+        *(("INT2", "INT2", simd) for simd in (31, 32, 98)),
+        *(("UINT2", "BIPOLAR", 22), ("BINARY", "BINARY", 128), ("INT3", "UINT3", 5)),
+        *(("UINT8", "INT5", 9), ("INT7", "INT7", 8), ("UINT4", "UINT4", 146)),
+    ]
+    rng, ops, inputs, expected = np.random.default_rng(0), [], [], []
+
+    def extremes(datatype, count):
+        ends = np.array([datatype.min(), datatype.max()], int)
+        return np.vstack([np.repeat(ends[:, None], count, 1), rng.choice(ends, (2, count))])
+
+    for *names, simd in shapes:
+        x_type, w_type = (DataType[name] for name in names)
+        # Neighbouring frames share a lane, so each kind of frame comes on either side of each.
+        x = extremes(x_type, 2 * simd)[[0, 0, 0, 1, 1, 0, 1, 1, 2, 3]]
+        w, xnor = extremes(w_type, 2 * simd).T, int(names[1] == "BINARY")
+        types = {"input_type": x_type, "weight_type": w_type, "xnor": xnor}
+        ops.append(typed(MatrixVector(weights=w[None], vectors=1, pe=2, simd=simd, **types)))
+        inputs.append(x)
+        expected.append((x[:, :, None] == w).sum(axis=1) if xnor else x @ w)
+    outputs = simulator_of(side_by_side(ops), tmp_path, "native").run(inputs)
+    for shape, output, sums in zip(shapes, outputs, expected, strict=True):
+        np.testing.assert_array_equal(output, sums, err_msg=str(shape))
+
+
+def test_ports_of_each_short_width_carry_long_frames_unchanged(tmp_path):
+    rng = np.random.default_rng(0)
+    types = [DataType[f"{'U' * (bits % 3 == 1)}INT{bits}"] for bits in range(1, 10)]
+    ops = [Fifo(datatype=datatype, elements=135, lanes=9, depth=2) for datatype in types]
+    inputs = [rng.integers(each.min(), each.max() + 1, (131, 135)) for each in types]
+    outputs = simulator_of(side_by_side(ops), tmp_path, "native").run(inputs)
+    for datatype, output, values in zip(types, outputs, inputs, strict=True):
+        np.testing.assert_array_equal(output, values, err_msg=datatype.name)

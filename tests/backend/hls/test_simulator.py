@@ -10,6 +10,7 @@ import threading
 import numpy as np
 import pytest
 
+from finnlike.backend.hls import _values
 from finnlike.backend.hls.cppsim import CppSimulator
 from finnlike.backend.hls.project import write_hls
 from finnlike.errors import InputError, ToolError, VerificationError
@@ -123,3 +124,19 @@ def test_ctrl_c_ends_a_simulation_that_would_never_end(folder, monkeypatch):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert [process.returncode for process in started] == [-signal.SIGKILL]
+
+
+def test_a_large_rom_may_be_spelt_as_a_compiler_would_take_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(_values, "_MOST_COMPILED", 0)
+    write_hls(DESIGN, tmp_path)
+    simulator, rom = CppSimulator(tmp_path), tmp_path / "constants/MatrixVector_1.WEIGHTS.inc"
+    text = rom.read_text()
+    rom.write_text(" " * 4095 + text.upper().replace(",", "\t,\r\n").rstrip().removesuffix(","))
+    assert_outputs(DESIGN, INPUTS, simulator.run(INPUTS))
+    for spoilt in ("0x", "0xg", "0x1" + "0" * 16):
+        rom.write_text(re.sub(r"0x\w+", spoilt, text, count=1))
+        with pytest.raises(VerificationError, match="something else than hexadecimal"):
+            simulator.run(INPUTS)
+    rom.write_text(text + "0x0,")
+    with pytest.raises(VerificationError, match="is too long"):
+        simulator.run(INPUTS)
