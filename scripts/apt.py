@@ -28,7 +28,7 @@ def candidate(package: str) -> str:
 
 
 def install(packages: Sequence[str]) -> None:
-    """A failure is no error, since the caller has other ways, and looks at the result."""
+    """Tries to install the packages. The caller looks at the result, and has other ways."""
     print(f"Installing {', '.join(packages)} with apt", flush=True)
     _update()
     _apt_get("install", "-y", "--no-install-recommends", *packages)

@@ -25,7 +25,7 @@ def create_environment() -> None:
 
 
 def install_shared_library() -> None:
-    """cocotb loads Python into the simulator, and Debian ships that library separately too."""
+    """Installs libpython, which cocotb loads into the simulator and Debian ships separately."""
     name = f"python3.{sys.version_info.minor}"
     if sys.base_prefix == "/usr" and find_library(name) is None and apt.usable():
         apt.install([f"lib{name}"])
@@ -54,7 +54,7 @@ def _installed() -> dict[str, str]:
 
 
 def _install_cpu_torch(version: str) -> None:
-    """On Linux, the ordinary build of torch brings gigabytes of CUDA that no test uses."""
+    """Installs torch without CUDA, of which the ordinary build for Linux brings gigabytes."""
     if sys.platform != "linux":
         return
     print(f"Installing the CPU build of torch {version}", flush=True)

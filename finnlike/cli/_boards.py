@@ -22,7 +22,10 @@ _CLOSING = (
 
 
 def listing(pattern: str | None) -> str:
-    """Of those whose name, part or family holds the pattern, or else of the one that it names."""
+    """A table of the boards and parts whose name, part or family holds the pattern.
+
+    If none does, it shows the one that `--board` would take the pattern for.
+    """
     boards = [board for board in (*known_boards(), *known_parts()) if _matches(board, pattern)]
     if not boards and (family := FAMILIES.get((pattern or "").lower())):
         return (

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from finnlike import api
+from finnlike.builder.inspection import inspect_model
 from finnlike.cli._boards import listing
-from finnlike.cli._inspection import inspect_model
 from finnlike.cli._run import run_frames
 from finnlike.display.console import Console
 from finnlike.display.markup import printable
@@ -64,7 +64,7 @@ def quantize(options: Namespace) -> None:
 
 
 def _keywords(options: Namespace, *without: str) -> dict[str, Any]:
-    """Each option that was given is a keyword of the same name in Python."""
+    """The options that were given, as the Python keywords of the same names."""
     parsers: dict[str, Callable[[str], object]] = {"input_datatype": str, "input_shape": _shape}
     parsers |= {"input_lanes": _lanes, "output_lanes": _lanes}
     return {

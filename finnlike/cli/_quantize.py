@@ -12,13 +12,13 @@ from finnlike.core.modelwrapper import ModelWrapper, load_model
 from finnlike.display.console import Advance, Console
 from finnlike.errors import InputError, VerificationError
 from finnlike.quantization import Quality, SearchResult, quantize, search_widths
+from finnlike.quantization.bfloat16 import in_bfloat16
 from finnlike.quantization.data import Progress
-from finnlike.quantization.float_model import Shapes, imported, require_float32, require_unquantized
+from finnlike.quantization.float_model import Shapes
 from finnlike.quantization.widths import ALL_OTHERS
 from finnlike.storage.array_file import map_file
 from finnlike.storage.output_file import check_file_destination, whole_file
 from finnlike.transformation.cutting import output_names
-from finnlike.transformation.mixed_precision import ConvertToBfloat16
 
 _CALIBRATION = ("calibration", "ranges", "percentile", "no_bias_correction", "refine")
 _WIDTHS = ("weight_bits", "act_bits")
@@ -29,7 +29,7 @@ def run_quantize(options: Namespace, shapes: Shapes) -> None:
     path, console = options.output, Console(quiet=options.quiet)
     data = options.calibration, options.validation, options.labels
     check_file_destination(path, chain(data, model_files(options.source)))
-    if options.host_from is not None and (options.bf16 or _given(options, _SEARCH)):
+    if options.host_from is not None and (options.bf16 or _given_flags(options, _SEARCH)):
         raise InputError("--host-from goes with neither a search nor --bf16; cut with --outputs")
     if options.outputs is not None:  # In Python, an unknown name only draws a warning.
         options.outputs = output_names(load_model(options.source).graph, options.outputs)
@@ -38,7 +38,7 @@ def run_quantize(options: Namespace, shapes: Shapes) -> None:
     with _steps(console) as progress:
         if options.bf16:
             model = _to_bfloat16(options, shapes)
-        elif _given(options, _SEARCH):
+        elif _given_flags(options, _SEARCH):
             found = _search(options, shapes, progress)
             model, facts = found.model, _search_facts(found) | _quality_facts(found.quality)
         else:
@@ -54,24 +54,20 @@ def run_quantize(options: Namespace, shapes: Shapes) -> None:
 
 
 def _to_bfloat16(options: Namespace, shapes: Shapes) -> ModelWrapper:
-    if flags := _given(options, (*_CALIBRATION, *_WIDTHS, *_SEARCH)):
+    if flags := _given_flags(options, (*_CALIBRATION, *_WIDTHS, *_SEARCH)):
         raise InputError(
             f"--bf16 makes no integers, so it takes no {flags[0]}; for bf16 weights between "
             "integer activations, give --weight-bits bf16 instead"
         )
-    model = imported(options.source, shapes, outputs=options.outputs or ())
-    require_unquantized(model)
-    require_float32(model)
-    conversion = ConvertToBfloat16(cast_params_offline=True, excluded=options.exclude or ())
-    return model.transform(conversion, make_deepcopy=False)
+    return in_bfloat16(options.source, shapes, options.outputs or (), options.exclude or ())
 
 
 def _search(options: Namespace, shapes: Shapes, progress: Progress) -> SearchResult:
-    if flags := _given(options, _WIDTHS):
+    if flags := _given_flags(options, _WIDTHS):
         raise InputError(f"a search chooses the widths itself; leave out {flags[0]}")
     if options.validation is None or options.labels is None:
         raise InputError("a search needs frames and their classes; give --validation and --labels")
-    settings = _settings(options) | _stated(options, "max_trials", "target_cycles")
+    settings = _settings(options) | _given_values(options, "max_trials", "target_cycles")
     return search_widths(
         options.source,
         validation=[(options.validation, map_file(options.labels))],
@@ -89,13 +85,13 @@ def _settings(options: Namespace) -> dict[str, Any]:
         raise InputError("ranges are measured on typical inputs; give them with --calibration")
     if options.percentile is not None and options.ranges != "percentile":
         raise InputError("--percentile goes with --ranges percentile")
-    settings = _stated(options, "calibration", "ranges", "percentile", "refine")
-    settings |= _stated(options, "outputs", "host_from")
+    settings = _given_values(options, "calibration", "ranges", "percentile", "refine")
+    settings |= _given_values(options, "outputs", "host_from")
     return settings | {"bias_correction": not options.no_bias_correction}
 
 
 def _widths(options: Namespace) -> dict[str, Any]:
-    """From words of the form [NODE=]BITS. A name may itself hold "="."""
+    """`weight_bits` and `act_bits`, from words of the form [NODE=]BITS. A name may hold "="."""
     widths: dict[str, dict[str, int | str]] = {key: {} for key in _WIDTHS}
     for key, named in widths.items():
         for word in getattr(options, key) or ():
@@ -104,12 +100,12 @@ def _widths(options: Namespace) -> dict[str, Any]:
     return widths
 
 
-def _stated(options: Namespace, *keys: str) -> dict[str, Any]:
+def _given_values(options: Namespace, *keys: str) -> dict[str, Any]:
     return {key: value for key in keys if (value := getattr(options, key)) is not None}
 
 
-def _given(options: Namespace, keys: tuple[str, ...]) -> list[str]:
-    return [f"--{key.replace('_', '-')}" for key in _stated(options, *keys)]
+def _given_flags(options: Namespace, keys: tuple[str, ...]) -> list[str]:
+    return [f"--{key.replace('_', '-')}" for key in _given_values(options, *keys)]
 
 
 def _quality_facts(quality: Quality) -> dict[str, str]:

@@ -304,9 +304,9 @@ def _add_scheduler(parser: argparse.ArgumentParser) -> None:
 
 
 def _execute(options: argparse.Namespace) -> int:
-    # So that a terminated build cleans up like an interrupted one.
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be in any script, and a locale in one.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # So that a terminated build cleans up like an interrupted one.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from finnlike.cli import _commands

@@ -32,7 +32,10 @@ _WORK = "vivado/work"
 
 
 class AmdOutputs:
-    """The tools work in the folder itself, so that their projects can be opened afterwards."""
+    """Makes the outputs of `--generate`, and gathers the reasons why some fail.
+
+    The tools work in the folder itself, so that their projects can be opened afterwards.
+    """
 
     def __init__(self, folder: Path, backend: str, console: Console) -> None:
         self._folder, self._backend, self._console = folder, backend, console
@@ -42,6 +45,7 @@ class AmdOutputs:
         self._failed: dict[str, list[str]] = {}
 
     def make(self, outputs: Sequence[str]) -> list[str]:
+        """Makes what it can of these outputs. Returns a line for each reason why not."""
         wanted = [name for name in outputs if self._is_possible(name)]
         try:
             if wanted and self._backend == "hls":
@@ -68,12 +72,10 @@ class AmdOutputs:
         if self._summary["estimate_only"]:
             reason = "an estimate-only build has no code"
         elif not self._board.family.in_vivado:
-            serial, plain = (
-                "`finnlike synth` makes its bitstream",
-                "give rtl/ to its vendor's tools",
-            )
-            reason = (
-                f"the {self._board.name} is not AMD's; {serial if self._board.wiring else plain}"
+            reason = f"the {self._board.name} is not AMD's; " + (
+                "`finnlike synth` makes its bitstream"
+                if self._board.wiring
+                else "give rtl/ to its vendor's tools"
             )
         elif _SCRIPTS[name] == _SCRIPTS["bitfile"]:
             reason = why_no_bitfile(shell_of(self._folder, self._board, self._backend), self._board)

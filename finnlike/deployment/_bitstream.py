@@ -17,7 +17,9 @@ from finnlike.report.findings import Findings, label
 from finnlike.storage.layout import as_json
 
 SERIAL_LINK = "driver/serial.json"
-_PLACEMENTS, _NEAR_MISS = 3, 0.8
+_PLACEMENTS = 3
+# A placement that reaches this share of the clock is worth another try.
+_NEAR_MISS = 0.8
 _LOG = f"report/{LOG}"
 
 
@@ -78,7 +80,10 @@ def make_bitstream(
 
 
 def _route(router: Router, mhz: float, first: int, console: Console) -> Routed:
-    """A near miss is mostly the bad luck of one placement, so the next seeds get a try."""
+    """Places and routes, starting with the seed `first`.
+
+    A near miss is mostly the bad luck of one placement, so the next seeds get a try.
+    """
     for seed in range(first, first + _PLACEMENTS):
         with console.step(f"Placing and routing with nextpnr, seed {seed}, which takes minutes"):
             routed = router.place_and_route(seed)

@@ -42,7 +42,7 @@ def write_board_files(partition: Partition, work: Path, target: Target, backend:
 
 
 def make_outputs(folder: Path, outputs: Sequence[str], backend: str, console: Console) -> list[str]:
-    """Adds to a built folder. Returns a line for each reason why something was not made."""
+    """Has AMD's tools add these outputs to a built folder. Returns why some were not made."""
     if not outputs:
         return []
     from finnlike.deployment._amd_outputs import AmdOutputs

@@ -28,7 +28,10 @@ def synthesize_folder(
     seed: int,
     quiet: bool,
 ) -> dict[str, Any]:
-    """A design that can give no bitstream is refused, after its report has been written."""
+    """Synthesises a build, adds the results to its folder, and returns `report/synth.json`.
+
+    A design that can give no bitstream is refused, after its report has been written.
+    """
     if type(seed) is not int or seed not in _SEEDS:
         raise InputError(f"the seed must be a whole number from 1 to {_SEEDS[-1]}, not {seed!r}")
     board, stamp, console = stored_board(summary), _stamp(directory), Console(quiet=quiet)
@@ -66,6 +69,7 @@ def _count(rtl: Path, board: Board, console: Console) -> Outcome:
 
 
 def _stamp(directory: Path) -> bytes:
+    """What changes when the folder is built again."""
     return (directory / layout.DESIGN).read_bytes() + (directory / layout.SUMMARY).read_bytes()
 
 

@@ -27,7 +27,7 @@ _SERIES = {
 
 
 def series_of(part: Part) -> str:
-    """The name under which AMD sells it, besides its family's."""
+    """The series in which AMD sells the part, such as "Artix", or "" if it is not known."""
     return next(
         (name for start, name in _SERIES.items() if re.match(f"xc({start})", part.device)), ""
     )
@@ -35,7 +35,7 @@ def series_of(part: Part) -> str:
 
 @cache
 def amd_devices() -> dict[str, Part]:
-    """Each in a common package, and mostly in its slowest speed grade."""
+    """The parts of `parts.csv` by device, each in a common package and mostly the slowest grade."""
     rows = csv.DictReader(files(__package__).joinpath("parts.csv").read_text("utf-8").splitlines())
     return {
         row["device"]: _graded(
@@ -51,12 +51,16 @@ def amd_devices() -> dict[str, Part]:
 
 
 def _graded(part: Part) -> Part:
+    """The part with the speed of the grade in its name."""
     grade = re.search(r"-(\d[A-Z]*)(-|$)", part.name)
     return replace(part, speed=part.family.speed_of(grade[1] if grade else ""))
 
 
 def amd_part(name: str) -> Part | None:
-    """Packages and speed grades are taken as given, without a check that they are made."""
+    """The part of this name or ordering code, if its device is known.
+
+    Packages and speed grades are taken as given, without a check that they are made.
+    """
     # Automotive, defence and space grades have the resources of their commercial twins.
     found = re.fullmatch(r"(xc|xa|xqr|xq|)(\w.*)", name.strip().lower(), re.ASCII)
     if found is None:

@@ -36,6 +36,7 @@ def read_device_file(path: Path) -> Board:
 
 
 def own_board(fields: Mapping[str, Any]) -> Board:
+    """A user's board, which keeps its definition so that builds can store it."""
     return replace(board_from(fields), definition=json.dumps(fields))
 
 
@@ -82,8 +83,9 @@ def _resources(fields: Mapping[str, Any]) -> Resources:
 
 def _dram(fields: Mapping[str, Any]) -> Dram:
     table = _table(fields, "dram", _DRAM_KEYS)
-    for key in (key for key in _DRAM_KEYS if key not in table):
-        raise InputError(f"dram.{key} is missing; [dram] needs {' and '.join(_DRAM_KEYS)}")
+    for key in _DRAM_KEYS:
+        if key not in table:
+            raise InputError(f"dram.{key} is missing; [dram] needs {' and '.join(_DRAM_KEYS)}")
     rate, bits = map(table.get, _DRAM_KEYS)
     rate = _positive(rate, "dram.gigabytes_a_second")
     if type(bits) is not int or bits not in _PORT_BITS:

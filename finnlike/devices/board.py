@@ -61,7 +61,7 @@ class Board:
         return {key: count / max(have[key], 1e-9) for key, count in used.as_report().items()}
 
     def shortfall(self, used: Resources) -> str:
-        """What is missing, to follow the word "needs"."""
+        """What the board lacks for `used`, to follow the word "needs". Empty if that fits."""
         need, have = used.as_report(), self.capacity.as_report()
         short = (key for key in need if need[key] > have[key])
         parts = (

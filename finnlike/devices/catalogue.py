@@ -50,12 +50,12 @@ def known_boards() -> list[Board]:
 
 
 def known_parts() -> list[Board]:
-    """One for each of AMD's devices."""
+    """A bare board for each of AMD's devices."""
     return [*map(_bare, amd_devices().values())]
 
 
 def search_words(board: Board) -> list[str]:
-    """What people may call it, or a group that it belongs to."""
+    """The names that people may call a board by, and those of the groups that it belongs to."""
     groups = board.family.name, board.family.title, series_of(board.part)
     return [board.name, *aliases_of(board), board.part.name, *groups]
 

@@ -13,7 +13,7 @@ Cell = dict[str, Any]
 
 
 class _Register(NamedTuple):
-    """One that a cell has, and what it takes to use it."""
+    """An optional output register of a cell, with the pins and settings that switch it on."""
 
     outputs: str  # how their pins begin
     clock: str
@@ -23,7 +23,7 @@ class _Register(NamedTuple):
 
 
 def take_in_registers(netlist: dict[str, Any]) -> None:
-    """In Yosys's JSON."""
+    """Makes that move wherever it can, in place, in a netlist in Yosys's JSON."""
     for module in netlist["modules"].values():
         if module.get("cells") and "blackbox" not in module["attributes"]:
             editor = _Editor(module)
@@ -61,7 +61,11 @@ class _Editor:
         self._fresh = count(1 + max(x for x in (*named, *self._readers) if isinstance(x, int)))
 
     def take_in(self, cell: Cell, register: _Register) -> None:
-        """Only if every output that is read goes to one flip-flop, and those are all alike."""
+        """Replaces the flip-flops behind a cell by its own register.
+
+        It does nothing unless every output that is read goes to one flip-flop, and those are all
+        alike.
+        """
         pins = cell["connections"]
         outputs = (pin for pin in pins if pin.startswith(register.outputs) and pins[pin])
         read = {pin: readers for pin in outputs if (readers := self._readers[pins[pin][0]])}

@@ -22,7 +22,7 @@ class Dsp:
     has_cascade: bool = False  # Whether it can add its neighbour's sum, if only in another tool.
 
     def count(self, a_bits: int, b_bits: int, product_bits: int) -> int:
-        """How many a product of signed operands takes, which may be none."""
+        """The number of DSPs that a product of signed operands takes, which may be 0."""
         if product_bits < self.least_product_bits:
             return 0
         (narrow, wide), piece = sorted((a_bits, b_bits)), self.narrow - 1
@@ -52,9 +52,8 @@ class Family:
     # How many times as fast as the slowest each speed grade is, by the start of its name.
     speeds: Mapping[str, float] = field(default_factory=dict)
     longest_chain: int  # adders in a row, behind an operand that many of them read
-    slow_blocks: bool = (
-        False  # Whether block RAM has a second register, if no clock says otherwise.
-    )
+    # Whether block RAM has a second register, if no clock says otherwise.
+    slow_blocks: bool = False
     synthesis: Synthesis
     # LUTs for each unit of the cost model's terms, with "other" for the terms that are not listed.
     factors: Mapping[str, float]

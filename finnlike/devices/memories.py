@@ -12,6 +12,8 @@ BLOCK_18K = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 
 
 class Shape(NamedTuple):
+    """One depth and width in which a memory cell can be used."""
+
     words: int
     bits: int
     cells: float  # LUTs, or blocks of 18 kbit: 0.25 for one of 4 kbit
@@ -31,11 +33,14 @@ class Memories:
     one_port_luts: tuple[Shape, ...]
 
     def in_blocks(self, depth: int, bits: int, *, written: bool) -> Layout:
-        """One array, which is left to the tool."""
+        """The block RAM for one array, whose division is left to the tool."""
         return _lightest(self.blocks, depth, bits, BYTE if written else 1)
 
     def in_banked_blocks(self, depth: int, bits: int, *, written: bool) -> Layout:
-        """An `fl_banked_memory`. Where blocks are less deep than its banks, the tool parts them."""
+        """The block RAM for an `fl_banked_memory`.
+
+        Where blocks are less deep than its banks, the tool divides those further.
+        """
         banks = in_block_ram(depth, bits, written=written)
         each = [(n, self.in_blocks(banks.rows, size, written=written)) for n, size in banks.arrays]
         cells = sum(n * layout.cells for n, layout in each)
@@ -46,13 +51,14 @@ class Memories:
         return _lightest(shapes, depth, bits, max(shape.bits for shape in shapes))
 
     def in_ultra_ram(self, depth: int, bits: int) -> Layout:
-        """One array, whose banks share no UltraRAM."""
+        """The UltraRAM for one array, whose banks share none."""
         banks = math.ceil(depth / ULTRA_ROWS)
         return Layout(banks * math.ceil(bits / ULTRA_BITS), banks)
 
 
 @cache
 def _lightest(shapes: tuple[Shape, ...], depth: int, bits: int, grain: int) -> Layout:
+    """The layout that Yosys chooses among these shapes. Widths round up to `grain` bits."""
     layouts = []
     for shape in shapes:
         banks, step = math.ceil(depth / shape.words), min(grain, shape.bits)

@@ -22,7 +22,7 @@ class Resources:
 
     @property
     def fillable_bits(self) -> float:
-        """Of a capacity: no bitstream holds more constants than its block RAMs and LUTs do."""
+        """The most bits of constants that a bitstream can put into these block RAMs and LUTs."""
         return self.bram18 * (18 << 10) + self.lut * 64
 
     def __add__(self, other: "Resources") -> "Resources":

@@ -16,7 +16,10 @@ class Slot:
 
 
 def lay_out(nodes: int, edges: Sequence[tuple[int, int]]) -> list[list[Slot]]:
-    """Columns from left to right, each from top to bottom. Every edge leads to a later node."""
+    """The slots in columns from left to right, each from top to bottom.
+
+    Every edge must lead to a later node.
+    """
     column_of = _columns_of(nodes, edges)
     columns: list[list[Slot]] = [[] for _ in range(max(column_of, default=-1) + 1)]
     slots = [Slot(node) for node in range(nodes)]
@@ -48,7 +51,7 @@ def lay_out(nodes: int, edges: Sequence[tuple[int, int]]) -> list[list[Slot]]:
 
 
 def _columns_of(nodes: int, edges: Sequence[tuple[int, int]]) -> list[int]:
-    """Each node as early as it can be, except that a source stands just before its first reader."""
+    """Each node's column: the earliest, but a source stands just before its first reader."""
     column, readers = [0] * nodes, defaultdict(list)
     for (source, target), count in sorted(Counter(edges).items()):
         # Edges between the same two nodes need a column in which to run apart.

@@ -37,7 +37,7 @@ class Console:
     def step(
         self, title: str, total: int | None = None, *, unit: str = "frames"
     ) -> Iterator[Advance]:
-        """Yields a function that takes the number of units done since its last call."""
+        """Shows a step's progress. Yields a function to call with the units newly done."""
         if self._quiet:
             yield lambda done: None
             return

@@ -44,7 +44,7 @@ class Wire:
 
 
 def draw(boxes: Sequence[Box], wires: Sequence[Wire], *, across: int, label: str) -> Markup:
-    """With `across` boxes in a row. Each wire must lead to a later box."""
+    """The graph as SVG, with `across` boxes in a row. Each wire must lead to a later box."""
     columns = lay_out(len(boxes), [(wire.source, wire.target) for wire in wires])
     return _Drawing(boxes, wires, columns, across).svg(label)
 
@@ -102,7 +102,7 @@ class _Drawing:
         top: float,
         heights: dict[int, float],
     ) -> Markup:
-        """From the end of one row to the start of the next. The upper wires go outside."""
+        """A wire from the end of one row to the start of the next. Upper wires go outside."""
         right = self._right + _RETURN * (count - depth) + 4
         left = self._margin - _RETURN * depth - 4
         channel = top + _RETURN * (count - depth - 1)
@@ -205,7 +205,7 @@ def _box(box: Box, x: float, middle: float) -> Markup:
 
 
 def _text(text: str, room: int, size: float, **attributes: str | float) -> Markup:
-    """Beyond `room` characters, the font shrinks a little, and then the text loses its middle."""
+    """SVG text, fitted to `room` characters by a smaller font and then by losing its middle."""
     text, most = printable(text), room + 4
     if len(text) > most:
         # Names from exporters differ at their ends.

@@ -12,7 +12,10 @@ Content = str | Iterable["Content"] | None
 
 
 def printable(text: str) -> str:
-    """Text from a model must not steer a terminal, and XML cannot hold control characters."""
+    """The text with its control characters spelt out, except for line breaks.
+
+    Text from a model must not steer a terminal, and XML cannot hold control characters.
+    """
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
@@ -27,7 +30,10 @@ def markup(content: Content) -> Markup:
 
 
 def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Markup:
-    """In an attribute's name, a last underscore is dropped and the others become hyphens."""
+    """An element with this content, which is escaped unless it is `Markup`.
+
+    In an attribute's name, a last underscore is dropped and the others become hyphens.
+    """
     settings = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_value(value)}"'
         for key, value in attributes.items()

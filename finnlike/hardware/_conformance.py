@@ -53,6 +53,7 @@ def check_operator(*examples: Operator, foldings: int = 4, seed: int = 0) -> Non
 
 
 def _frames(port: Port, rng: np.random.Generator) -> IntArray:
+    """Random frames, among them one of the lowest value, one of the highest, and one of both."""
     ends, shape = (int(port.datatype.min()), int(port.datatype.max())), (_FRAMES, port.elements)
     frames: IntArray = rng.integers(*ends, shape, container(port.datatype), endpoint=True)
     frames[1], frames[2], frames[3] = *ends, rng.choice(ends, port.elements)
@@ -81,9 +82,8 @@ def _reference(op: HardwareOp, inputs: Sequence[IntArray]) -> IntArray:
         raise InputError(f"{_described(op)} must take at least {beats} cycles, not {op.cycles}")
     port, results = op.outputs[0], op.reference(*(frames.copy() for frames in inputs))
     shape = (_FRAMES, port.elements)
-    if not isinstance(results, tuple) or [(y.shape, y.dtype.kind in "iu") for y in results] != [
-        (shape, True)
-    ]:
+    is_one = isinstance(results, tuple) and len(results) == 1
+    if not (is_one and results[0].shape == shape and results[0].dtype.kind in "iu"):
         raise VerificationError(
             f"the reference of {_described(op)} must return a tuple of one integer array, "
             f"of shape {shape} for {_FRAMES} frames"

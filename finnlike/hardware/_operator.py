@@ -24,7 +24,10 @@ from finnlike.transformation.streamline.translation import HOST_ONLY, TRANSLATOR
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Timing:
-    """A frame is `cycles` steps, each of which takes `latency` cycles through the pipeline.
+    """When an operator reads and writes its beats.
+
+    A frame is the operator's `cycles` steps, each of which takes `latency` cycles through the
+    pipeline.
 
     `reads` has for each input the steps that take its beats, and `writes` for each output the steps
     that give them. By default every step does.
@@ -99,7 +102,7 @@ def register_operator(
 
 
 def _op_type(cls: type) -> str:
-    """With its package in front, so that no built-in operator can ever have the same name."""
+    """The operator's name in graphs. It starts with its package, so no built-in one has it."""
     package = cls.__module__.partition(".")[0].strip("_")
     name = re.sub(r"[^A-Za-z0-9]+", "_", f"{package}_{cls.__name__}")
     return name if name[0].isalpha() else f"x{name}"

@@ -36,7 +36,7 @@ def open_cluster(address: str) -> Iterator["Cluster"]:
 
 @contextmanager
 def _without_tracebacks() -> Iterator[None]:
-    """Dask logs one for a lost scheduler, which the error here explains better."""
+    """Hides the traceback that Dask logs for a lost scheduler, which our error explains better."""
 
     def is_plain(record: logging.LogRecord) -> bool:
         return not record.exc_info
@@ -118,6 +118,8 @@ def _outcome(future: Any) -> Any:
 
 
 def _entry(wanted: str) -> Callable[[bytes, bytes], bytes | str]:
+    """The function that a worker runs for each task. It refuses unless its finnlike is `wanted`."""
+
     # A nested function travels as code. So the scheduler needs no finnlike, and a worker without
     # the right one can say so.
     def entry(shared: bytes, request: bytes) -> bytes | str:

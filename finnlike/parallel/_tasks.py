@@ -11,6 +11,7 @@ Outcomes = Iterator[tuple[int, Any]]
 
 
 def attempt(task: Task, shared: bytes, item: Any) -> Any:
+    """The task's result, or else its failure as a `FinnlikeError` that can be pickled."""
     try:
         return task(shared, item)
     except FinnlikeError as error:

@@ -72,6 +72,8 @@ def run_model_remotely(
 
 
 class _Pieces:
+    """The frames of a run in slices, one for each task, and the arrays for their results."""
+
     def __init__(self, cluster: Cluster, frames: Tensors, outputs: Mapping[str, TensorType]):
         self._cluster, self._frames = cluster, frames
         count = frame_count(frames)
@@ -85,7 +87,7 @@ class _Pieces:
         self._slices = [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
     def check(self, accept: Callable[[Tensors, int], object]) -> None:
-        """Here, a bad value is found before any work, and under its frame's own number."""
+        """Checks all inputs locally, so that a bad one is found early and under its own number."""
         for piece in self._slices:
             accept(self._inputs(piece), piece.start)
 
@@ -108,7 +110,7 @@ class _Pieces:
 
 
 def _pack(design: Engines, engine: str) -> bytes:
-    """What the engine reads of the folder. It holds no date, so workers can cache it by content."""
+    """A zip of what the engine reads of the folder. Having no dates, it is cached by content."""
     folder = design.folder
     paths = [folder / layout.SUMMARY, folder / layout.DESIGN]
     if engine in _CODE:

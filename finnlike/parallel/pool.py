@@ -43,7 +43,11 @@ class _ThisProcess:
 
 
 class _Process:
-    """Not from multiprocessing, which would run the caller's script again, or fork its threads."""
+    """A Python process that runs one task at a time, and starts when it is first needed.
+
+    It is not from `multiprocessing`, which would run the caller's script again, or fork its
+    threads.
+    """
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
@@ -124,7 +128,7 @@ def _open_processes(count: int) -> Iterator[Pool]:
 
 
 def serve() -> None:
-    """The other end of a `_Process`."""
+    """The loop of a `_Process`: reads tasks from its input, and writes their results."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

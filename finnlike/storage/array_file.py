@@ -20,7 +20,7 @@ class _TooLong(Exception):
 
 
 def map_file(path: str | os.PathLike[str]) -> NDArray[Any] | dict[str, NDArray[Any]]:
-    """Raises InputError for a file that does not hold arrays."""
+    """The array of a .npy file, or those of a .npz by name. Any other file raises InputError."""
     try:
         if Path(path).exists() and not Path(path).is_file():
             raise InputError(f"cannot read {path}: it is not a file; name a .npy or .npz file")
@@ -55,7 +55,10 @@ def _map_array(path: str | os.PathLike[str]) -> NDArray[Any]:
 
 
 def _map_archive(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
-    """Members may be compressed, so each is unpacked. Its mapping outlives the temporary file."""
+    """Maps each member of a .npz from a temporary copy, since it may be compressed.
+
+    A mapping outlives its file.
+    """
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():

@@ -18,7 +18,7 @@ def digest_of(path: Path) -> str | None:
 
 
 def files_under(folder: Path) -> list[str]:
-    """All but folders, as sorted relative paths. A symlink counts as a file."""
+    """The sorted relative paths of all files below a folder. A symlink counts as a file."""
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return sorted(path.relative_to(folder).as_posix() for path in paths)
 

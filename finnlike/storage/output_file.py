@@ -28,7 +28,7 @@ def check_file_destination(path: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def same_file(first: Path, second: Path) -> bool:
-    """Through links of both kinds, and also if that file is yet to be made."""
+    """Whether two paths lead to one file, through links of either kind. It need not exist yet."""
     try:
         return first.samefile(second)
     except OSError:

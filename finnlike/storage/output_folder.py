@@ -151,6 +151,7 @@ def _check_vacant(folder: Path, name: str, *, is_ours: bool = False) -> None:
 
 
 def _finish(folder: Path) -> None:
+    """Moves a draft that is ready into place, if there is one. The caller holds the lock."""
     ready = folder / _READY
     if (ready / MANIFEST).exists():
         earlier, later = read_manifest(folder), read_manifest(ready)

@@ -20,7 +20,10 @@ Manifest = Mapping[str, str | None]
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """One from elsewhere may name nothing outside its folder."""
+    """The files that finnlike wrote into a folder, with their digests.
+
+    Names that lead out of the folder are dropped, since it may come from anywhere.
+    """
     try:
         stored = json.loads((folder / MANIFEST).read_bytes())
         digests = dict.fromkeys(stored) if isinstance(stored, list) else dict(stored)
@@ -45,7 +48,7 @@ def folder_files(folder: Path) -> list[Path]:
 
 
 def edited(folder: Path, names: Iterable[str], *known: Manifest) -> list[str]:
-    """Those of these files that are there, with a content that none of the manifests has."""
+    """The named files that exist, and whose content is in none of the `known` manifests."""
 
     def is_known(name: str) -> bool:
         digest = digest_of(folder / name)
@@ -56,7 +59,7 @@ def edited(folder: Path, names: Iterable[str], *known: Manifest) -> list[str]:
 
 @contextmanager
 def blaming_edits(folder: Path, names: Collection[str]) -> Iterator[None]:
-    """Around code that trusts these generated files. If it trips, and one has changed, says so."""
+    """Turns a crash into an InputError, if one of these generated files was edited or damaged."""
     try:
         yield
     except (FinnlikeError, OSError, MemoryError):
@@ -99,7 +102,10 @@ def set_aside(folder: Path, names: list[str]) -> None:
 
 
 def set_aside_unchecked(folder: Path, names: list[str]) -> None:
-    """The same for files without a digest. Those of several steps gather in one subfolder."""
+    """Like `set_aside`, for files that have no digest to tell whether they were edited.
+
+    Those of several steps gather in one subfolder.
+    """
 
     def has_room(place: Path) -> bool:
         return not (place.is_file() or any(os.path.lexists(place / name) for name in names))
@@ -123,7 +129,10 @@ def _moved(folder: Path, names: list[str], stem: str, will_do: Callable[[Path], 
 
 @contextmanager
 def lent_to_tool(folder: Path, part: str) -> Iterator[None]:
-    """While a tool overwrites this subfolder. What its last run did not leave there is saved."""
+    """Protects the user's files in a subfolder that a tool is about to overwrite.
+
+    What the tool's last run did not leave there is set aside first.
+    """
     place = folder / part
     names = (name for name in files_under(place) if name != MANIFEST)
     set_aside(folder, [f"{part}/{name}" for name in edited(place, names, read_manifest(place))])

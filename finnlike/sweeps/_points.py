@@ -89,13 +89,13 @@ def _build(model: bytes, setting: Setting, work: str, *, estimate_only: bool) ->
 
 
 def outside_modules(model: ModelWrapper) -> list[str]:
-    """Those that define operators of the model, and are not part of finnlike."""
+    """The modules from outside finnlike that define operators of the model."""
     names = {type(getCustomOp(node)).__module__ for node in model.graph.node if is_custom_op(node)}
     return sorted(name for name in names if not name.startswith("finnlike."))
 
 
-def _state_of(module: str) -> str:
-    """A digest of its source, and of the RTL beside it."""
+def _module_digest(module: str) -> str:
+    """A digest of a module's source, and of the RTL beside it."""
     try:
         path = Path(inspect.getfile(sys.modules[module]))
         files = [path, *sorted(path.parent.glob("fl_*.sv"))]
@@ -105,14 +105,18 @@ def _state_of(module: str) -> str:
 
 
 class Store:
-    """One file for each result, named after everything that the result depends on."""
+    """Finished results, each in a file that is named after everything that it depends on."""
 
     def __init__(self, folder: Path, model: bytes, modules: list[str]) -> None:
         self._folder = folder
-        self._origin = [hashlib.sha256(model).hexdigest(), fingerprint(), *map(_state_of, modules)]
+        self._origin = [
+            hashlib.sha256(model).hexdigest(),
+            fingerprint(),
+            *map(_module_digest, modules),
+        ]
 
     def get(self, measure: Measure, setting: Setting) -> Record | None:
-        """A file that was damaged or edited is set aside."""
+        """The stored result, if there is one. A file that was damaged or edited is set aside."""
         path = self._path(measure, setting)
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             stored = json.loads(path.read_bytes())

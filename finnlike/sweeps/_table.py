@@ -8,13 +8,13 @@ from finnlike.sweeps._points import Record
 
 
 def best_figures(point: Record) -> Record:
-    """`resources` and `fits`: measured if the point was synthesised, and else estimated."""
+    """The record with a point's `resources` and `fits`: its synthesis, or else its estimate."""
     figures: Record = point.get("synthesis", point)
     return figures
 
 
 def is_too_large(point: Record) -> bool:
-    """`fits` is None while the cost of some layer is unknown."""
+    """Whether the point is known not to fit. `fits` is None if some layer's cost is unknown."""
     return best_figures(point)["fits"] is False
 
 
@@ -28,7 +28,7 @@ def origin_of_counts(points: Sequence[Record]) -> str:
     if tools:
         return f"Resources measured by {', '.join(tools)}"
     unknown = any(point.get("unknown_resources") for point in points)
-    return "Estimated resources" + " without the layers of unknown cost" * unknown
+    return "Estimated resources" + (" without the layers of unknown cost" if unknown else "")
 
 
 def text_table(points: Sequence[Record]) -> str:
@@ -52,19 +52,8 @@ def html_table(points: Sequence[Record]) -> str:
 def _rows(points: Sequence[Record]) -> list[list[str]]:
     keys = used_resources(points)
     has_clocks = len({point["clock_mhz"] for point in points}) > 1
-    rows = [
-        [
-            "Point",
-            "Board",
-            *["MHz"] * has_clocks,
-            "Target",
-            "Cycles",
-            "Frames/s",
-            "Latency",
-            *keys,
-            "",
-        ]
-    ]
+    place = ["Board", "MHz"] if has_clocks else ["Board"]
+    rows = [["Point", *place, "Target", "Cycles", "Frames/s", "Latency", *keys, ""]]
     for point in points:
         numbers = [
             point.get(k) for k in ("cycles_per_frame", "frames_per_second", "latency_cycles")
@@ -73,8 +62,8 @@ def _rows(points: Sequence[Record]) -> list[list[str]]:
         counts = {} if "error" in point else best_figures(point)["resources"]
         numbers += map(counts.get, keys)
         cells = ("" if number is None else f"{number:,.0f}" for number in numbers)
-        setting = [point["board"], *[f"{point['clock_mhz']:g}"] * has_clocks, _target(point)]
-        rows.append([str(point["number"]), *setting, *cells, _remark(point)])
+        place = [point["board"], f"{point['clock_mhz']:g}"] if has_clocks else [point["board"]]
+        rows.append([str(point["number"]), *place, _target(point), *cells, _remark(point)])
     return rows
 
 

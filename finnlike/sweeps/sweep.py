@@ -104,8 +104,8 @@ def settings_of(
     cycles: int | Iterable[int] | None,
 ) -> list[Setting]:
     clocks = _listed(DEFAULT_CLOCK_MHZ if clock_mhz is None else clock_mhz, "clock")
-    for word in (each for each in clocks if isinstance(each, str)):
-        raise InputError(f"a sweep takes its clocks as numbers of MHz, not {word!r}")
+    if words := [each for each in clocks if isinstance(each, str)]:
+        raise InputError(f"a sweep takes its clocks as numbers of MHz, not {words[0]!r}")
     targets = [(f, c) for c in _listed(cycles, "target") for f in _listed(fps, "target")]
     settings = []
     for board in map(find_board, _listed(DEFAULT_BOARD if boards is None else boards, "board")):
@@ -117,8 +117,8 @@ def settings_of(
                 else Setting(board.name, clock, target_fps=float(rate), device=board.definition)
             )
     names = Counter(name for name, _ in {(each.board, each.device) for each in settings})
-    for name in (name for name, count in names.items() if count > 1):
-        raise InputError(f"two boards are called {name!r}; give each device file its own name")
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"two boards are called {twice[0]!r}; give each device file its own name")
     return [*dict.fromkeys(settings)]
 
 
@@ -134,6 +134,8 @@ def _rungs(points: int | None, *, has_targets: bool) -> int:
 
 
 class _Work:
+    """Computes the points of a sweep on a pool, except for those that the store has."""
+
     def __init__(self, model: ModelWrapper, store: Path, pool: Pool, console: Console) -> None:
         self._model = model.model.SerializeToString(deterministic=True)
         self._store = Store(store, self._model, outside_modules(model))
@@ -141,6 +143,7 @@ class _Work:
         self.errors: dict[Setting, FinnlikeError] = {}
 
     def points(self, given: Sequence[Setting], rungs: int, synthesize: bool) -> list[Record]:
+        """The given settings' points, and for each up to `rungs` slower ones at powers of two."""
         estimates = self._measure(estimate, given, "Estimating")
         ladder = [
             replace(setting, target_cycles=1 << (found["cycles_per_frame"].bit_length() + rung))
@@ -167,7 +170,7 @@ class _Work:
     def _measure(
         self, measure: Measure, settings: Sequence[Setting], title: str
     ) -> dict[Setting, Record]:
-        """The results of those that succeed, in the given order."""
+        """The results for the settings that succeed, in the given order. Others go to `errors`."""
         if not settings:
             return {}
         results = {setting: self._store.get(measure, setting) for setting in settings}

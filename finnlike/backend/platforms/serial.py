@@ -38,7 +38,7 @@ class SerialShell:
 
 
 def serial_shell(rtl: Path, wiring: Wiring, flow: OpenFlow, clock_mhz: float) -> SerialShell:
-    """At the fastest clock that the board makes without exceeding `clock_mhz`."""
+    """The shell for an RTL folder, at the board's fastest clock that is not above `clock_mhz`."""
     clock, top = flow.clock(wiring.crystal_mhz, clock_mhz), f"{wiring.name}_top"
     if layers := sorted({image.layer for image in ImageMap.read(rtl).images}):
         raise InputError(

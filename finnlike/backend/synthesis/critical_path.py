@@ -37,7 +37,10 @@ class CriticalPath:
 def trace(
     steps: Sequence[Mapping[str, Any]], netlist: Mapping[str, Any], namesakes: str
 ) -> CriticalPath:
-    """`steps` are a path in nextpnr's report, and `netlist` is what Yosys gave to nextpnr."""
+    """Finds the layers and signals on a path of nextpnr's report.
+
+    `netlist` is what Yosys gave to nextpnr, and `namesakes` is that of the family's `OpenFlow`.
+    """
     modules, made_up = netlist["modules"], re.compile(rf"\$|_({namesakes})")
     design = next(each for each in modules.values() if "ap_rst_n" in each["netnames"])
     names = _Names(design, made_up)
@@ -82,7 +85,10 @@ class _Names:
 
 
 def _by_name(cell: str, made_up: re.Pattern[str]) -> Place:
-    """Memories and tables keep their instances' names, and all else is the shell."""
+    """Places a cell by its own name, which for memories and tables is their instance's.
+
+    Any other cell counts as the shell's.
+    """
     name = made_up.split(cell)[0]
     inner = name.removeprefix(_DESIGN)
     if inner != name and (match := _IN_LAYER.fullmatch(inner) or _FROM_LAYER.fullmatch(inner)):

@@ -33,7 +33,10 @@ class Routed:
 
 
 class Router:
-    """For a board with the serial shell. Each step leaves its files in `work` for the next."""
+    """Runs the open tools for a board with the serial shell.
+
+    Each step leaves its files in `work` for the next.
+    """
 
     def __init__(self, board: Board, work: Path) -> None:
         assert board.wiring and board.family.open_flow
@@ -83,7 +86,10 @@ class Router:
         return (self._work / BITSTREAM).read_bytes()
 
     def _sites(self) -> Resources:
-        """nextpnr needs more LUTs than Yosys counts, to join carry chains."""
+        """The resources that nextpnr's log says it needs.
+
+        They are more than Yosys counts, since it takes LUTs to join carry chains.
+        """
         used = dict(re.findall(r"(\w+): +(\d+)/", (self._work / LOG).read_text(errors="replace")))
         return sum(
             (each * int(used.get(site, 0)) for site, each in self._flow.sites.items()), Resources()

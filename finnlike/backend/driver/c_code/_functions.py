@@ -7,10 +7,26 @@ from dataclasses import dataclass
 # A type and a name.
 _Parameters = list[tuple[str, str]]
 
+# For each group of parameters, what the array that gathers them points to.
+_ARRAYS = {
+    "inputs": "const void",
+    "outputs": "void",
+    "sent": "uint8_t",
+    "received": "const uint8_t",
+}
+# What a function calls if it has this group of parameters. The others run the fabric.
+_CALLS = {
+    "sent": "encode(&job, 0, frames, sent, false)",
+    "received": "decode(&job, 0, frames, received, false)",
+}
+
 
 @dataclass(frozen=True)
 class Function:
-    """It gathers its parameters in `arrays`, describes them in a `job`, and ends in `call`."""
+    """One public function, in the pieces that the templates put together.
+
+    Its body gathers its parameters in `arrays`, describes them in a `job`, and ends in `call`.
+    """
 
     purpose: str
     head: str
@@ -21,7 +37,10 @@ class Function:
 
 @dataclass(frozen=True)
 class Types:
-    """In C. `inputs` and `outputs` are the model's, and empty without the host's steps."""
+    """The C types of the model's tensors and of the design's streams.
+
+    `inputs` and `outputs` are the model's, and are empty if the host's steps have no C form.
+    """
 
     inputs: Sequence[str]
     outputs: Sequence[str]
@@ -30,12 +49,17 @@ class Types:
 
 
 def functions(design: str, types: Types, *, shell: bool, rereads: bool) -> Iterator[Function]:
-    """With `rereads`, the steps after the fabric read the model's inputs too."""
+    """The public functions of a design's driver.
+
+    Only with a `shell` do some run the fabric. With `rereads`, the steps after the fabric read the
+    model's inputs too.
+    """
 
     def function(
         name: str, purpose: str, steps: Sequence[str] = (), **groups: _Parameters
     ) -> Function:
         groups = {group: parameters for group, parameters in groups.items() if parameters}
+        # A "~" is a space at which no line may break.
         words = [f"{design}_driver~*driver", "size_t~frames"]
         words += (f"{t}~*{n}".replace(" ", "~") for each in groups.values() for t, n in each)
         listed = textwrap.fill(
@@ -67,27 +91,19 @@ def functions(design: str, types: Types, *, shell: bool, rereads: bool) -> Itera
     if outputs:
         purpose = "Checks the model's inputs, runs the steps before the fabric, and packs."
         yield function("to_bytes", purpose, ["to_streams"], inputs=inputs, sent=sent)
-        purpose, again = "Unpacks, and runs the steps after the fabric.", inputs * rereads
+        purpose = "Unpacks, and runs the steps after the fabric."
         yield function(
             "from_bytes",
             purpose,
             ["from_streams"],
             received=received,
-            inputs=again,
+            inputs=inputs if rereads else [],
             outputs=outputs,
         )
     yield function(
         "pack", "Checks the integers of the input ports, and packs.", inputs=ins, sent=sent
     )
     yield function("unpack", "The integers of the output ports.", received=received, outputs=outs)
-
-
-_ARRAYS = {"inputs": "const void", "outputs": "void", "sent": "uint8_t"}
-_ARRAYS |= {"received": "const uint8_t"}
-_CALLS = {
-    "sent": "encode(&job, 0, frames, sent, false)",
-    "received": "decode(&job, 0, frames, received, false)",
-}
 
 
 def _named(stem: str, types: Sequence[str], qualifier: str = "") -> _Parameters:

@@ -21,7 +21,10 @@ _MOST_TERMS = 64
 
 
 class HostInC:
-    """Raises `Untranslatable` for a node that has no C form."""
+    """The lines of C for the host's steps before and after the fabric, and their storage.
+
+    Raises `Untranslatable` for a node that has no C form.
+    """
 
     def __init__(
         self,
@@ -90,7 +93,10 @@ def _inputs(body: Body, tensors: Sequence[Tensor]) -> list[Traced]:
 
 
 def _operators() -> ModuleType:
-    """A copy of the module, so that its functions call the replacements too."""
+    """A copy of the driver's `operators`, in which the traced forms replace some functions.
+
+    Since it is a copy of the whole module, its other functions call the replacements too.
+    """
     spec = operators.__spec__
     assert spec and spec.loader
     module = module_from_spec(spec)

@@ -18,7 +18,7 @@ _INNERMOST_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 
 @dataclass
 class Storage:
-    """What the functions of one file share."""
+    """The constant tables and the working buffers that the functions of one C file share."""
 
     tables: dict[str, Array] = field(default_factory=dict)
     buffers: dict[str, tuple[DType, int]] = field(default_factory=dict)
@@ -40,9 +40,12 @@ def loop(statement: Term, size: int, storage: Storage) -> list[str]:
     return _Loop(statement, size, storage).lines()
 
 
-def _cuts(positions: Array) -> set[int] | None:
-    """The elements that each of the nested loops spans which make these positions, if any do."""
-    cuts, span = {1}, 1
+def _loop_spans(positions: Array) -> set[int] | None:
+    """How many elements each of the nested loops spans that count out these positions.
+
+    None if no nest of loops does.
+    """
+    spans, span = {1}, 1
     while len(positions) > 1:
         line = (positions[1] - positions[0]) * np.arange(len(positions), dtype=np.int32)
         count = int(np.argmax(positions - positions[0] != line)) or len(positions)
@@ -52,19 +55,21 @@ def _cuts(positions: Array) -> set[int] | None:
         if (rows - rows[:, :1] != line[:count]).any():
             return None
         positions, span = rows[:, 0], span * count
-        cuts.add(span)
-    return cuts
+        spans.add(span)
+    return spans
 
 
-def _in_order(term: Term, seen: set[Term]) -> Iterator[Term]:
+def _operands_first(term: Term, seen: set[Term]) -> Iterator[Term]:
+    """The term's parts, each once and after its operands."""
     if term not in seen:
         seen.add(term)
         for operand in term.operands:
-            yield from _in_order(operand, seen)
+            yield from _operands_first(operand, seen)
         yield term
 
 
 def _enclosed(code: str) -> str:
+    """The code, in parentheses if it needs them to be an operand."""
     outside = code
     while (less := _INNERMOST_BRACKETS.sub("", outside)) != outside:
         outside = less
@@ -73,18 +78,18 @@ def _enclosed(code: str) -> str:
 
 class _Loop:
     def __init__(self, statement: Term, size: int, storage: Storage) -> None:
-        self._terms, self._storage = list(_in_order(statement, set())), storage
+        self._terms, self._storage = list(_operands_first(statement, set())), storage
         self._counted: set[Term] = set()  # indices that need no table
-        cuts = {1, size}
+        spans = {1, size}
         for term in self._terms:
-            own = None if term.positions is None else _cuts(term.positions)
-            if own and not any(b % a for a, b in pairwise(sorted(cuts | own))):
-                cuts |= own
+            own = None if term.positions is None else _loop_spans(term.positions)
+            if own and not any(b % a for a, b in pairwise(sorted(spans | own))):
+                spans |= own
                 self._counted.add(term)
         # From the outermost loop: its variable, the elements of one turn, and its turns.
         self._levels = [
             ("ijklmn"[n] if n < 6 else f"i{n}", inner, outer // inner)
-            for n, (outer, inner) in enumerate(pairwise(sorted(cuts, reverse=True)))
+            for n, (outer, inner) in enumerate(pairwise(sorted(spans, reverse=True)))
         ]
 
     def lines(self) -> list[str]:
@@ -120,6 +125,7 @@ class _Loop:
         return pattern.format(*map(_enclosed, operands), bare=operands, table=table)
 
     def _sum(self, offset: int, positions: Array) -> str:
+        """C for evenly stepping positions, as an offset plus a multiple of each loop's variable."""
         strides = ((int(positions[turn] - positions[0]), name) for name, turn, _ in self._levels)
         parts = [f"{stride} * {name}" for stride, name in strides if stride]
         text = " + ".join([str(offset), *parts] if offset or not parts else parts)

@@ -36,9 +36,10 @@ _OF_INTEGERS = ("absolute", "clip", "floor_divide", "fmod", "maximum", "minimum"
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """`pattern` has {0}, {1} and so on for the operands, and {table} for the name of `table`.
+    """A C expression for one element of a tensor.
 
-    A term with `positions` is a number for each element: an index, which the loops will make.
+    `pattern` has {0}, {1} and so on for the operands, and {table} for the name of `table`. A term
+    with `positions` is a number for each element: an index, which the loops will make.
     """
 
     pattern: str
@@ -69,7 +70,7 @@ class Term:
 
 
 def c_type(dtype: DType) -> str:
-    """A float16 is held in a float."""
+    """The C type that holds these values. A float16 is held in a float."""
     if dtype.name not in _TYPES:
         raise Untranslatable(f"it has no {dtype.name}")
     return _TYPES[dtype.name]
@@ -94,7 +95,7 @@ def element(array: str, dtype: DType, positions: Array) -> Term:
 
 
 def constant(values: Array, shape: tuple[int, ...]) -> Term:
-    """Broadcast to this shape."""
+    """A term for these values, broadcast to this shape."""
     flat = values.ravel()
     if flat.tobytes() == flat[:1].tobytes() * flat.size:
         return Term(literal(flat[0]), flat.dtype)

@@ -45,7 +45,10 @@ class Body:
 
 
 class Traced(NDArrayOperatorsMixin):
-    """Nothing is computed until it must be stored, so steps in a row share a loop."""
+    """A tensor of one frame, on which NumPy's functions build C expressions.
+
+    Nothing is computed until it must be stored, so steps in a row share a loop.
+    """
 
     def __init__(self, body: Body, shape: Shape, term: Term) -> None:
         self.body, self.shape, self.term = body, shape, term
@@ -62,17 +65,18 @@ class Traced(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def set(self, values: Any) -> None:
-        """Of an array or a part of one."""
+        """Writes the values into this tensor, which must be a C array or a part of one."""
         self.body.assign(self.term, self.operand(values, self.dtype, self.shape), self.size)
 
     def store(self) -> None:
+        """Computes the elements into a buffer, from which later steps read them."""
         if not self.term.is_plain:
             buffer = self.body.buffer(self.dtype, self.shape)
             buffer.set(self)
             self.term = buffer.term
 
     def moved(self, move: Callable[[Array], Any]) -> "Traced":
-        """For a function that only moves elements."""
+        """The result of a NumPy function that only moves elements."""
         order = np.asarray(move(_positions(self.shape)))
         if np.array_equal(order.ravel(), _positions([self.size])):
             return Traced(self.body, order.shape, self.term)
@@ -216,7 +220,7 @@ def _count_thresholds(x: Traced, rows: Array, axis: int) -> Traced:
 
 
 def _address(body: Body, x: Any, dtype: DType, starts: Array) -> Term:
-    """Of these elements of a tensor or a constant, which is first stored in order."""
+    """Pointers to these elements of a constant, or of a tensor that is first stored in order."""
     if not isinstance(x, Traced):
         return Term("&{table}[{0}]", dtype, (index(starts),), table=np.ravel(x).astype(dtype))
     name, _ = _rows(x, -1, dtype)

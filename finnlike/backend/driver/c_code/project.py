@@ -28,7 +28,10 @@ _LAYERS = ("linux.h", "linux.c", "standalone.h", "standalone.c")
 
 @dataclass(frozen=True)
 class _Values:
-    """A tensor or a stream. Its texts need no escapes, in a string or in a comment."""
+    """What the templates say of a tensor or a stream.
+
+    Its texts need no escapes, in a string or in a comment.
+    """
 
     label: str
     takes: str
@@ -43,7 +46,7 @@ class _Values:
 def write_c_driver(
     design: Description, code: HostCode | None, directory: Path, name: str
 ) -> str | None:
-    """Returns why it lacks the host's steps, if `code` has some that C has not."""
+    """Writes the driver. If it has to leave out the host's steps in `code`, returns the reason."""
     host, refusal = None, None
     if code:
         streams = [(port, _stream_type(port)) for port in design.outputs]
@@ -87,7 +90,7 @@ def _files(
         "c_type": c_type,
         "listed": _listed,
     }
-    for file in ("driver.h", "driver.c", *["host.c"] * bool(host)):
+    for file in ("driver.h", "driver.c", *(["host.c"] if host else [])):
         yield file, render(_PACKAGE, f"{file}.j2", **values)
 
 

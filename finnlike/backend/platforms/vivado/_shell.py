@@ -29,7 +29,10 @@ class Channel:
 
     @staticmethod
     def of(stream: Stream, word_bytes: int) -> "Channel":
-        """No beat straddles two words unless it fills them, which spares the shell a shifter."""
+        """Lays out a stream so that no beat straddles two words unless it fills them.
+
+        That spares the shell a shifter.
+        """
         size = stream.bytes
         stride = 1 << (size - 1).bit_length() if size < word_bytes else size + -size % word_bytes
         return Channel(stream.beats, size, stride)
@@ -48,7 +51,7 @@ class Shell:
 
     @staticmethod
     def around(folder: Path, backend: str, word_bytes: int) -> "Shell":
-        """For the design in an output folder."""
+        """The shell for the design in an output folder."""
         manifest = Manifest.read(folder / "rtl")
         channels = {stream.name: Channel.of(stream, word_bytes) for stream in manifest.streams}
         return Shell(
@@ -62,7 +65,7 @@ class Shell:
         )
 
     def reader_depth(self, stream: WeightStream) -> int:
-        """Words that last while memory answers, for about 100 cycles."""
+        """The words that a weight reader buffers, since memory takes 100 cycles or so to answer."""
         return 64 if stream.bits <= 2 * self.word_bytes else 128
 
     def for_driver(self) -> dict[str, Any]:
@@ -98,11 +101,16 @@ def _axi_reader(bus: str, data_bits: int) -> list[Pin]:
     asked = {"araddr": 32, "arlen": 8, "arsize": 3, "arburst": 2, "arcache": 4, "arvalid": 1}
     answered = {"arready": 1, "rdata": data_bits, "rresp": 2, "rlast": 1, "rvalid": 1}
     sides = ("output", asked), ("input", answered), ("output", {"rready": 1})
-    return [Pin(side, bits, f"{bus}_{name}") for side, of in sides for name, bits in of.items()]
+    return [
+        Pin(side, bits, f"{bus}_{name}") for side, widths in sides for name, bits in widths.items()
+    ]
 
 
 def _identity(rtl: Path, settings: str) -> int:
-    """Of all that goes into a bitstream. Images do not, and nor do comments, which name nodes."""
+    """A checksum of all that goes into a bitstream.
+
+    Memory images do not, and nor do comments, which name nodes.
+    """
     digest = hashlib.sha256(settings.encode())
     for text in read_sources(rtl).values():
         digest.update(re.sub(rb"//.*", b"", text))

@@ -17,15 +17,18 @@ _WINDOW = 1 << 16
 
 @dataclass(frozen=True)
 class Processor:
-    """In the patterns for a port to memory, `n` is its number and `gp` that plus 2."""
+    """Vivado's names for the IP, the settings and the pins of a family's processor.
+
+    In the patterns for a port to memory, `n` is its number and `gp` that plus 2.
+    """
 
     ip: str
     automation: str
     settings: dict[str, int | str]
     clock_setting: str
     clock_made: str
-    pll_mhz: float  # what the I/O PLL usually runs at. Whole divisors make the clock of it.
-    fastest_mhz: float  # that Vivado lets one ask for
+    pll_mhz: float  # The I/O PLL's usual rate, which whole divisors make the fabric's clock from.
+    fastest_mhz: float  # The highest clock that Vivado lets one ask for.
     clock: str
     reset: str
     control: str
@@ -90,7 +93,7 @@ class Cell:
 
 
 def usual_clock(board: Board, mhz: float) -> float:
-    """The fastest that the processor makes without exceeding `mhz`."""
+    """The fastest clock that the processor can give the fabric without exceeding `mhz`."""
     processor = PROCESSORS[board.family.name]
     return processor.pll_mhz / math.ceil(processor.pll_mhz / min(mhz, processor.fastest_mhz) - 1e-3)
 
@@ -120,7 +123,10 @@ def address_map(shell: Shell, board: Board) -> dict[str, tuple[int, int]]:
 
 
 class BlockDesign:
-    """Frames take the first port to memory. Weights and tables share the others."""
+    """The cells, connections and addresses that `bitfile.tcl` creates.
+
+    Frames take the first port to memory. Weights and tables share the others.
+    """
 
     def __init__(self, shell: Shell, board: Board, clock_mhz: float) -> None:
         self.processor = processor = PROCESSORS[board.family.name]
@@ -137,7 +143,7 @@ class BlockDesign:
         self._slaves = [f"shell/{CONTROL}"]
         self._slaves += [f"accelerator/{CONTROL}"] if shell.images.address_bits else []
 
-        groups = [self._add_dmas(shell), *map(list, _shared_out(shell, board.dram.ports))]
+        groups = [self._add_dmas(shell), *map(list, _readers_by_port(shell, board.dram.ports))]
         for n, stream in enumerate(shell.images.streams):
             self.connections.append((f"shell/m_axis_weights_{n}", f"accelerator/{stream.port}"))
         self._add_interconnect("control", [f"processor/{processor.control}"], self._slaves)
@@ -156,7 +162,7 @@ class BlockDesign:
         }
 
     def _add_dmas(self, shell: Shell) -> list[str]:
-        """One serves an input and an output. Returns their ports to memory."""
+        """Adds a DMA for each pair of an input and an output. Returns their ports to memory."""
         masters, bits = [], 8 * shell.word_bytes
         for n, (reads, writes) in enumerate(zip_longest(shell.inputs, shell.outputs)):
             name = f"dma_{n}"
@@ -193,16 +199,19 @@ class BlockDesign:
 
 
 def least_cycles(shell: Shell, board: Board) -> float:
-    """For a frame. All inputs share a port's reads, and all outputs its writes: a word a cycle."""
+    """The fewest cycles in which the ports to memory, at a word a cycle, can serve a frame.
+
+    All inputs share one port's reads, and all outputs its writes.
+    """
     loads = [
         sum(port.beats * port.stride for port in side) for side in (shell.inputs, shell.outputs)
     ]
-    loads += (sum(group.values()) for group in _shared_out(shell, board.dram.ports))
+    loads += (sum(group.values()) for group in _readers_by_port(shell, board.dram.ports))
     return max(loads) / shell.word_bytes
 
 
-def _shared_out(shell: Shell, ports: int) -> list[dict[str, int]]:
-    """For each port, its readers and their bytes a frame. The hungriest choose first."""
+def _readers_by_port(shell: Shell, ports: int) -> list[dict[str, int]]:
+    """For each port to memory, its readers and their bytes a frame. The busiest choose first."""
     streams = enumerate(shell.images.streams)
     loads = {f"shell/m_axi_weights_{n}": stream.bytes * stream.rounds for n, stream in streams}
     # A table's load is not known here, and is small beside that of weights.

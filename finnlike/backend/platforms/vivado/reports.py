@@ -37,7 +37,7 @@ def read_utilization(path: Path) -> dict[str, int]:
 
 
 def read_slacks(path: Path) -> tuple[float, float]:
-    """The worst of setup and of hold, in nanoseconds, from `report_timing_summary`."""
+    """The worst setup and hold slacks in nanoseconds, from `report_timing_summary`."""
     table = re.search(r"^ *WNS\(ns\) .*\n[ -]+\n(.*)", _text(path), re.MULTILINE)
     cells = table[1].split() if table else []
     try:

@@ -69,7 +69,7 @@ def _files(shell: Shell, board: Board, clock_mhz: float, backend: str) -> Iterat
 
 def _shell_sources(shell: Shell) -> Iterator[tuple[str, str]]:
     sources: dict[str, str] = {}
-    for part in ("registers", "input", "output", *["reader"] * bool(shell.images.streams)):
+    for part in ("registers", "input", "output", *(["reader"] if shell.images.streams else [])):
         sources |= module_sources(f"fl_shell_{part}", None)
     sources = dict(sorted(sources.items())) | {_SHELL: _render(f"{_SHELL}.sv.j2", shell=shell)}
     for module, text in sources.items():

@@ -39,7 +39,10 @@ def _find(tool: str, programs: Sequence[str], folders: str) -> str:
 
 
 def _run(command: Sequence[str], log: Path) -> Steps:
-    """In the log's folder. Only the script's last word counts as success: the status may lie."""
+    """Runs a tool in the log's folder, and yields the titles that its script announces.
+
+    It has succeeded only if the script announces its end, since the exit status can be wrong.
+    """
     errors: list[str] = []
     last_lines: deque[str] = deque(maxlen=5)
     done = False
