@@ -17,7 +17,10 @@ def with_float_rest(
     host_from: str,
     quantize: Callable[[ModelWrapper], ModelWrapper],
 ) -> ModelWrapper:
-    """The result remembers the cut, so that a build needs no option for it."""
+    """The model with `quantize` applied to its part before `host_from`, and the rest in float.
+
+    The result remembers the cut, so that a build needs no option for it.
+    """
     whole = imported(model, shapes, outputs=outputs, host_from=host_from)
     require_float32(whole)
     parts = split(whole)

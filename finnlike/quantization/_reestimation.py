@@ -58,7 +58,10 @@ def _values_before(
 
 
 def _moments(parts: Iterable[Array]) -> tuple[Reals, Reals]:
-    """Of each row. Parts are centred first, so that a large mean does not drown the variance."""
+    """The mean and the variance of each row, over all parts.
+
+    Parts are centred first, so that a large mean does not drown the variance.
+    """
     count, mean, squares = 0, np.zeros(1), np.zeros(1)
     for part in parts:
         added, total = part.shape[1], count + part.shape[1]

@@ -22,7 +22,7 @@ _PIECE_ELEMENTS = 1 << 21
 
 
 class Piece(NamedTuple):
-    """Inputs have the shape (frames, *declared shape). Labels are as the batch had them."""
+    """A few frames, with their labels. Inputs have the shape (frames, *declared shape)."""
 
     inputs: Tensors
     labels: Array | None
@@ -59,7 +59,7 @@ class Reader:
             )
 
     def pieces(self, data: Data, stage: str, limit: int | None = None) -> Iterator[Piece]:
-        """Stops after `limit` frames, without drawing another batch."""
+        """The data in checked pieces. It stops after `limit` frames, and draws no further batch."""
         is_one_batch = isinstance(data, str | os.PathLike | Mapping) or hasattr(data, "shape")
         if not (is_one_batch or isinstance(data, Iterable)):
             raise InputError(
@@ -95,7 +95,7 @@ class Reader:
         return arrays, self._labels(labels, max(counts.values())), max(counts.values())
 
     def _labels(self, given: Any, count: int) -> Array | None:
-        """None for anything but one number a frame, since calibration takes any kind of label."""
+        """The labels if they are one number a frame, and else None. Calibration takes any kind."""
         try:
             labels = np.asarray(given)
         except (ValueError, TypeError, RuntimeError):
@@ -103,7 +103,10 @@ class Reader:
         return labels.ravel() if labels.dtype.kind in "biuf" and labels.size == count else None
 
     def _split(self, batch: Any) -> tuple[Any, Any]:
-        """A tuple or list holds the inputs, together or one by one, and then perhaps labels."""
+        """A batch's inputs and its labels.
+
+        A tuple or list holds the inputs, together or one by one, and then perhaps labels.
+        """
         if not isinstance(batch, tuple | list) or not batch or isinstance(batch[0], int | float):
             return batch, None
         together = len(self._types) == 1 or isinstance(batch[0], str | os.PathLike | Mapping)
@@ -134,7 +137,7 @@ class Reader:
         return {name: inputs[name] for name in names}
 
     def _framed(self, name: str, given: Any) -> Array:
-        """With the frames first. Axes of size 1 may be missing or extra."""
+        """An input's array, with the frames first. Axes of size 1 may be missing or extra."""
         subject, tensor = self._subject(name), self._types[name]
         try:
             values = np.asarray(given)

@@ -94,7 +94,7 @@ def require_float32(model: ModelWrapper) -> None:
 
 
 def _in_float32(model: ModelWrapper) -> ModelWrapper:
-    """With float32, the type of QONNX's quantizers, in place of float16 and float64."""
+    """The model with float32, the type of QONNX's quantizers, in place of float16 and float64."""
     graph, replaced = model.graph, (TensorProto.DOUBLE, TensorProto.FLOAT16)
     types = [info.type.tensor_type for info in (*graph.input, *graph.value_info, *graph.output)]
     if all(each.elem_type not in replaced for each in types):
@@ -126,12 +126,12 @@ def is_partly_quantized(model: ModelWrapper) -> bool:
 def prepared(
     model: Model, shapes: Shapes, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
 ) -> ModelWrapper:
-    """Imported, checked, and with BatchNorm folded into weights that are not on a grid."""
+    """An imported and checked copy, with BatchNorm folded into weights that are not on a grid."""
     result = _in_float32(imported(model, shapes, inputs, outputs))
     require_float32(result)
-    for node in result.get_nodes_by_op_type("DynamicQuantizeLinear"):
+    if dynamic := result.get_nodes_by_op_type("DynamicQuantizeLinear"):
         raise InputError(
-            f"{describe(node)} takes a new scale for each frame, which has no hardware; "
+            f"{describe(dynamic[0])} takes a new scale for each frame, which has no hardware; "
             "start from the float model"
         )
     on_grids = [layer.name for layer in find_layers(result) if layer.own_bits]

@@ -43,12 +43,15 @@ from finnlike.transformation.weight_axes import WEIGHTED
 
 # Fewer frames do not show a channel's range.
 _FEWEST_FOR_CHANNELS = 16
-# Of probing all quantizers once: ten to twenty seconds.
+# The work allowed for probing all quantizers once: ten to twenty seconds.
 _PROBING_WORK = 1e10
 
 
 class CalibratedModel:
-    """Takes over a prepared model, and reads up to `limit` frames of the data."""
+    """A model with its calibration frames, and the places for its quantizers.
+
+    It takes over a `prepared` model and may change it, and reads up to `limit` frames of the data.
+    """
 
     def __init__(
         self,
@@ -92,7 +95,7 @@ class CalibratedModel:
         self._comparison = Comparison(flow, self._masks)
 
     def calibrate(self, widths: Widths) -> None:
-        """For these widths or wider ones. It comes before all that follows."""
+        """Measures what these widths or wider ones need. The other methods rely on it."""
         flow, frames = self.flow, self._frames
         if not any(x.any() for piece in frames for x in piece.values()):
             raise InputError(
@@ -144,7 +147,7 @@ class CalibratedModel:
         return dict(zip(parts, self._probe.errors(changes), strict=True))
 
     def differences(self, quantized: ModelWrapper) -> dict[str, Difference]:
-        """From the original's outputs, on all calibration frames."""
+        """How far each output is from the original's, on all calibration frames."""
         total = len(self._frames)
 
         def pieces() -> Iterator[tuple[Tensors, Tensors]]:
@@ -165,7 +168,10 @@ class CalibratedModel:
         return self._fitter.encodings(widths, self.forecast.by_channel(widths))
 
     def _channels(self, rounded: Container[WeightedNode]) -> dict[Group, Channels]:
-        """Only float weights that are still to be rounded can take up their input's scales."""
+        """The groups that can have a scale for each channel, with their channels.
+
+        Only float weights that are still to be rounded can take up their input's scales.
+        """
         if not self._refine or len(self.roles.fitted) < _FEWEST_FOR_CHANNELS:
             return {}
         free = (x for x in self.layers if not x.mixes_channels or (x in rounded and not x.own_bits))

@@ -14,7 +14,7 @@ from finnlike.quantization.data import Tensors
 
 
 class Spool:
-    """Its length counts frames, and it yields pieces of them."""
+    """Pieces of frames in a temporary file. Its length counts frames, and it yields the pieces."""
 
     def __init__(self, pieces: Iterable[Tensors] = ()) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -48,7 +48,7 @@ class Spool:
                 yield {name: x[wanted] for name, x in self._read(offset).items()}
 
     def gather(self, numbers: NDArray[np.intp]) -> Tensors:
-        """The same as one piece."""
+        """The frames with these numbers, as one piece."""
         pieces = list(self.pick(numbers))
         return {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
 

@@ -20,7 +20,7 @@ DEFAULT_BITS = 8
 
 @dataclass(frozen=True)
 class Widths:
-    """`unstated` has the layers and groups whose width the user has left open."""
+    """The width of every part. `unstated` has those whose width the user has left open."""
 
     weights: dict[WeightedNode, WeightWidth]
     activations: dict[Group, int]
@@ -41,7 +41,7 @@ class Widths:
         return any(self.bits(part) < DEFAULT_BITS for part in stated)
 
     def needs_table(self, group: Group) -> bool:
-        """Beyond the usual width, a smooth activation would take too many thresholds."""
+        """Whether a smooth activation is too wide for thresholds, and takes a shared table."""
         return bool(group.entry) and self.bits(group) > DEFAULT_BITS
 
     def thresholds(self, part: Part) -> int:
@@ -83,7 +83,10 @@ def _weight_widths(
 
 
 def _activation_widths(given: object, groups: Collection[Group]) -> dict[Group, int]:
-    """A width is for the inputs of the named node. Where nodes share an input, the widest wins."""
+    """The stated width of each group.
+
+    A width is for the inputs of the named node. Where nodes share an input, the widest wins.
+    """
     readers = [name for group in groups for name in group.readers]
     named = {
         name: _bits(width, name, "activations")

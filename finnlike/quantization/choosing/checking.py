@@ -13,7 +13,10 @@ from finnlike.quantization.widths import DEFAULT_BITS, Widths
 def require_useful(
     quantizer: CalibratedModel, widths: Widths, differences: Mapping[str, Difference]
 ) -> None:
-    """For the differences of the model at these widths."""
+    """Refuses a model that is useless, unless the user's own narrow widths are the cause.
+
+    `differences` are those of the model at these widths.
+    """
     require_sound(quantizer, widths, differences)
     reason = _uselessness(differences)
     if reason and widths.is_narrow:
@@ -25,7 +28,9 @@ def require_useful(
             raise _refusal(quantizer, usual, f"{reason}, even with 8 bits")
     elif reason:
         raise _refusal(quantizer, widths, reason)
-    for name, difference in () if widths.is_narrow else differences.items():
+    if widths.is_narrow:
+        return
+    for name, difference in differences.items():
         if loss := difference.loss():
             warnings.warn(f"the output {name!r} {loss}. More --act-bits may help", stacklevel=3)
 
@@ -33,6 +38,7 @@ def require_useful(
 def require_sound(
     quantizer: CalibratedModel, widths: Widths, differences: Mapping[str, Difference]
 ) -> None:
+    """Refuses a model whose outputs have become NaN, infinite or constant."""
     for name, difference in differences.items():
         if breakdown := difference.breakdown():
             raise _refusal(quantizer, widths, f"{name!r} {breakdown}")

@@ -13,7 +13,10 @@ PROBE_BITS = 4
 
 @dataclass(frozen=True)
 class Descent(Generic[_Part]):
-    """`errors` are those at `PROBE_BITS`, of the parts that may be narrowed."""
+    """A search for the cheapest widths that pass, for as long as `may_try` allows trials.
+
+    `errors` has each part that may be narrowed, with the error that it causes at `PROBE_BITS`.
+    """
 
     errors: Mapping[_Part, float]
     cost: Callable[[dict[_Part, int]], float]
@@ -21,7 +24,10 @@ class Descent(Generic[_Part]):
     may_try: Callable[[], bool]
 
     def run(self, start: dict[_Part, int]) -> dict[_Part, int]:
-        """From widths that pass. Bisection gets close in few trials, and single steps finish."""
+        """The cheapest widths found, going down from `start`, which must pass.
+
+        Bisection gets close in few trials, and single steps finish.
+        """
         path = [start]
         while parts := self._by_merit(path[-1]):
             path.append(_narrowed(path[-1], parts[0]))

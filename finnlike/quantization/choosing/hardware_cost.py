@@ -11,6 +11,11 @@ from finnlike.errors import InputError
 from finnlike.quantization.structure.layers import WeightedNode
 
 
+def lane_luts(a_bits: int, b_bits: int) -> float:
+    """The LUTs of one multiplier, and of its share of the adders."""
+    return UNFITTED.multiplier(a_bits, b_bits, "lut").lut + (a_bits + b_bits) / 2
+
+
 class HardwareCost:
     """Each layer's multipliers, adders and weight memory, all built from LUTs.
 
@@ -38,11 +43,10 @@ class HardwareCost:
             self._lanes[layer] = math.ceil(layer.weights.size * positions / cycles)
 
     def luts(self, widths: Mapping[WeightedNode, tuple[int, int]]) -> float:
-        """For the bits of each layer's weights and of its input."""
+        """The LUTs of all layers, given the bits of each one's weights and of its input."""
         total = 0.0
         for layer, (weight_bits, input_bits) in widths.items():
             lanes = self._lanes[layer]
-            lane = UNFITTED.multiplier(input_bits, weight_bits, "lut").lut
-            total += lanes * (lane + (input_bits + weight_bits) / 2)
+            total += lanes * lane_luts(input_bits, weight_bits)
             total += UNFITTED.rom(math.ceil(layer.weights.size / lanes), lanes * weight_bits).lut
         return total

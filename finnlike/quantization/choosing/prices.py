@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from onnx import NodeProto
 
 from finnlike.core.tensor_types import declared_type
-from finnlike.custom_ops.shared.cost_model import UNFITTED
+from finnlike.quantization.choosing.hardware_cost import lane_luts
 from finnlike.quantization.measuring.effort import products
 from finnlike.quantization.structure.flow import Flow
 from finnlike.quantization.structure.placement import Group
 from finnlike.quantization.widths import DEFAULT_BITS, Part, Widths
 
-# Of a layer's sums, as a quantizer gets them.
+# The assumed width of a layer's sums, and so of the thresholds that they are compared with.
 _SUM_BITS = 20
 
 
@@ -25,11 +25,11 @@ class _Multipliers:
 
     def luts(self, widths: Widths) -> float:
         a, b = (widths.bits(part) if part else DEFAULT_BITS for part in self.operands)
-        return self.lanes * (UNFITTED.multiplier(a, b, "lut").lut + (a + b) / 2)
+        return self.lanes * lane_luts(a, b)
 
 
 class Prices:
-    """For a design in which the largest activation streams at one element a cycle."""
+    """Prices a change of width, where the largest activation streams at one element a cycle."""
 
     def __init__(self, flow: Flow, group_of: Mapping[str, Group], widths: Widths) -> None:
         self._flow = flow
@@ -53,7 +53,7 @@ class Prices:
         self._bits = sum(self._memory(part, widths) for part in widths.parts) or 1
 
     def of(self, part: Part, before: Widths, after: Widths) -> float:
-        """The shares of all logic and of all memory, added, that this part's change takes."""
+        """The share by which this part's change grows the logic, plus that for the memory."""
         logic = sum(each.luts(after) - each.luts(before) for each in self._multipliers[part])
         memory = max(self._memory(part, after) - self._memory(part, before), 0)
         return logic / self._luts + memory / self._bits
@@ -67,7 +67,7 @@ class Prices:
         return self._held[part] * widths.bits(part) + widths.thresholds(part) * _SUM_BITS
 
     def _buffered(self, node: NodeProto, name: str) -> int:
-        """A window holds rows, and a product may have to hold a whole frame."""
+        """The elements of an input that a node holds: rows for a window, a frame for a join."""
         shape = declared_type(self._flow.model, name).shape
         if node.op_type.startswith("Conv"):
             rows = declared_type(self._flow.model, node.input[1]).shape[2] - 1

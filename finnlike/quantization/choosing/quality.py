@@ -13,8 +13,10 @@ from finnlike.quantization.structure.placement import Group
 from finnlike.quantization.widths import DEFAULT_BITS, Part, Widths
 
 _LISTED, _ADVISED = 5, 3
-# An output is far off beyond this error, or beyond the second if a stated width is below 8 bits.
-_FAR, _FAR_IF_NARROW = 0.25, 0.5
+# An output is far off beyond this error.
+_FAR = 0.25
+# The same, if the user has asked for fewer than 8 bits somewhere.
+_FAR_IF_NARROW = 0.5
 # Rounding is not to blame if it accounts for less than this share of an error.
 _EXPLAINED = 0.1
 
@@ -35,7 +37,10 @@ class Cost:
 
 @dataclass(frozen=True, kw_only=True)
 class Quality:
-    """Measured on `frames` calibration frames, which nothing was fitted to if they are `held_out`.
+    """How close a quantized model is to its original.
+
+    It is measured on `frames` calibration frames, which nothing was fitted to if they are
+    `held_out`.
 
     By output, `errors` are the RMS error relative to the original's RMS, or for classes and truth
     values the share of wrong ones; `agreement` is the share of frames with the same top class.
@@ -95,7 +100,7 @@ def costliest(quantizer: CalibratedModel, widths: Widths) -> list[Cost]:
 
 
 def advice(costs: list[Cost]) -> str:
-    """What to widen."""
+    """A sentence with the options that widen the costliest tensors."""
     worst = [
         cost for cost in costs[:_ADVISED] if cost.bits < 16 and cost.error > costs[0].error / 4
     ]

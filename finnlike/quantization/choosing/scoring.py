@@ -15,8 +15,10 @@ from finnlike.quantization.data import Data, Progress, Reader
 Metric = Callable[[ModelWrapper], float]
 Validation = Data | Metric
 
-# So many validation frames always steer a search. Of those after them, this share is held out.
-_FIRST_STEERING, _HELD_SHARE = 32, 1 / 3
+# This many validation frames always steer a search.
+_FIRST_STEERING = 32
+# The share of the later frames that is held out.
+_HELD_SHARE = 1 / 3
 
 
 class HeldOut(NamedTuple):
@@ -49,7 +51,7 @@ class Scorer:
             )
 
     def steering(self, model: ModelWrapper, stage: str) -> float:
-        """`stage` is the name under which its progress is shown."""
+        """The score that steers the search. Its progress is shown under the title `stage`."""
         if not callable(self._validation):
             return self._top_1(model, self._validation, stage, held=False)[1]
         if self._progress:
@@ -70,7 +72,7 @@ class Scorer:
     def _top_1(
         self, model: ModelWrapper, data: Data, stage: str, *, held: bool
     ) -> tuple[int, float]:
-        """On the frames that are held out, or on the others; with their number."""
+        """The number of frames and the accuracy on them: the `held` ones, or else the others."""
         executor, lots = Executor(model), np.random.default_rng(0)
         seen = frames = right = 0
         for piece in self._reader.pieces(data, stage):
@@ -79,8 +81,10 @@ class Scorer:
                     "the validation data must be batches of (inputs, labels), with one label "
                     f"from 0 to {self._classes - 1} for each frame"
                 )
-            late = np.arange(seen, seen := seen + piece.frames) >= _FIRST_STEERING
-            if (wanted := (late & (lots.random(piece.frames) < _HELD_SHARE)) == held).any():
+            is_late = np.arange(seen, seen + piece.frames) >= _FIRST_STEERING
+            is_held = is_late & (lots.random(piece.frames) < _HELD_SHARE)
+            seen += piece.frames
+            if (wanted := is_held == held).any():
                 scores = executor.run({name: x[wanted] for name, x in piece.inputs.items()})
                 classes = scores[self._output].reshape(-1, self._classes).argmax(axis=1)
                 right += int((classes == piece.labels[wanted]).sum())

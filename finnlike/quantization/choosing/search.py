@@ -24,7 +24,7 @@ _Bits = dict[Part, int]
 
 @dataclass(frozen=True, kw_only=True)
 class SearchResult:
-    """`quantize` makes the same `model` from `weight_bits` and `act_bits`.
+    """What `search_widths` found. `quantize` makes the same `model` from its two dicts of bits.
 
     A layer's sensitivity is the root mean square error of the model's outputs, relative to their
     own, when only its weights, or only its input, have 4 bits. `luts` is the estimated cost.

@@ -9,8 +9,10 @@ from finnlike.quantization.widths import Part, Widths
 
 
 class _Allowance(NamedTuple):
-    error: float  # It holds while the outputs are further off than this.
-    growth: float  # of the hardware, by all steps together
+    """What widening may spend while the outputs' error is above `error`."""
+
+    error: float
+    growth: float  # The share by which all steps together may grow the hardware.
     parts: float  # The share of all parts that may be wider.
     least_gain: float  # The share of the squared error that a step has to remove.
 
@@ -25,14 +27,18 @@ _ALLOWANCES = (
     _Allowance(0.01, growth=0.04, parts=0.1, least_gain=0.08),
 )
 _STEP = 2
-# What goes into a multiplier or comes out of a curve gets up to the first, and the rest the second.
-_WIDEST_FACTOR, _WIDEST = 12, 16
+_WIDEST = 16
+# The limit for what goes into a multiplier, or comes out of a curve.
+_WIDEST_FACTOR = 12
 # The compiler's tables hold twice as many.
 _MOST_THRESHOLDS = 1 << 21
 
 
 def widened(quantizer: CalibratedModel, start: Widths) -> Widths:
-    """Takes the step with the most gain for its price, again and again. Stated widths stay."""
+    """The widths after each step that is worth its price, the best bargain first.
+
+    Widths that the user has stated stay.
+    """
     open_parts = [part for part in start.parts if part in start.unstated]
     prices, forecast = Prices(quantizer.flow, quantizer.group_of, start), quantizer.forecast
     widths, spent = start, 0.0
@@ -45,14 +51,16 @@ def widened(quantizer: CalibratedModel, start: Widths) -> Widths:
             break
         most, offers = allowed.parts * len(squares), []
         for part in open_parts:
-            for after in _steps(part, widths) if len(wider | {part}) <= max(most, 1) else ():
+            if len(wider | {part}) > max(most, 1):
+                continue
+            for after in _steps(part, widths):
                 gain = squares[part] - forecast.error(part, after) ** 2
                 price = prices.of(part, widths, after)
                 is_bargain = error > _NOTICEABLE and price < _BARGAIN * gain / total
                 if gain > allowed.least_gain * total and (
                     is_bargain or spent + price < allowed.growth
                 ):
-                    # Being one of the few is worth a share of the growth too.
+                    # Few parts may be wider, so a new one also pays for its place among them.
                     place = 0 if part in wider else allowed.growth / most
                     offers.append(((price + place) / gain, price, part, after))
         if not offers:
@@ -63,7 +71,10 @@ def widened(quantizer: CalibratedModel, start: Widths) -> Widths:
 
 
 def _steps(part: Part, widths: Widths) -> list[Widths]:
-    """A curve may be cheaper two steps on, where multipliers take the place of its thresholds."""
+    """The widths with this part one step wider, and two.
+
+    A curve may be cheaper two steps on, where multipliers take the place of its thresholds.
+    """
     is_plain = isinstance(part, Group) and not (part.is_factor or part.curves.number)
     bits = range(widths.bits(part) + _STEP, (_WIDEST if is_plain else _WIDEST_FACTOR) + 1, _STEP)
     steps = [widths.changed({part: each}) for each in bits[:2]]

@@ -9,16 +9,19 @@ from finnlike.quantization.measuring.distribution import Distribution, Reals
 
 # The shares of a bound that the search for the least error tries.
 _SHARES = np.geomspace(1, 1 / 256, 193)
-# Of the whole tensor's range, which a channel gets however faint it is.
+# The share of the whole tensor's range that a channel gets, however faint it is.
 _LEAST_SHARE = 2.0**-10
-# Measurements that no layer has mixed yet each have a unit of their own.
+# The same before the first layer, where each channel may be measured in a unit of its own.
 _LEAST_SHARE_OF_RAW = 2.0**-24
 
 
 def encoding_for(
     values: Distribution, bits: int, ranges: Ranges, *, by_channel: bool, padded: bool, raw: bool
 ) -> Encoding:
-    """`ranges` sets the range of the whole tensor. Those of its channels lie within that."""
+    """The encoding of an activation with these values.
+
+    `ranges` sets the range of the whole tensor. Those of its channels lie within that.
+    """
     reach = _whole(values, bits, ranges)
     if by_channel:
         least = _LEAST_SHARE_OF_RAW if raw else _LEAST_SHARE
@@ -50,7 +53,7 @@ def _percentiles(values: Distribution, percentile: float) -> tuple[float, float]
 
 
 def _least_error(values: Distribution, bits: int) -> tuple[float, float]:
-    """Moves one bound at a time to where the mean squared error is least."""
+    """The range of least mean squared error, found by moving one bound at a time."""
     bins = values.bins()
 
     def error(low: float, high: float) -> float:
@@ -68,7 +71,7 @@ def _least_error(values: Distribution, bits: int) -> tuple[float, float]:
 
 
 def _squared_error(encoding: Encoding, lower: Reals, upper: Reals, shares: Reals) -> float:
-    """For values that are spread evenly within each bin, however many levels it spans."""
+    """The mean squared error of rounding a histogram, whose values are even within each bin."""
     scale, zero_point = encoding.scale.item(), encoding.zero_point.item()
     edges = np.stack([lower, upper]) / scale
     levels = np.clip(np.rint(edges), -zero_point, 2**encoding.bits - 1 - zero_point)

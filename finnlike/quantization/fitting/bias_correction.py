@@ -45,7 +45,7 @@ def corrected_bias(
     means: Mapping[ChannelAxis, Reals],
     threshold: float,
 ) -> Array:
-    """For the layer with these weights, judged on an input that is each channel's mean."""
+    """The layer's bias for these rounded weights, judged on an input of each channel's mean."""
     mean_in, mean_out = (means[key] for key in means_needed(layer, bias))
     flat = np.empty(declared_type(model, layer.input).shape, np.float32)
     flat[...] = mean_in.reshape(-1, *[1] * (-1 - layer.input_axis))

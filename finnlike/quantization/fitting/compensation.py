@@ -11,9 +11,10 @@ from finnlike.core.kernels.in_numpy import Array
 from finnlike.quantization.measuring.correlations import Correlations
 from finnlike.quantization.structure.layers import WeightedNode
 
-# Added to each input's energy, as a share of the mean, against trusting the sample too far. The
-# second counts for each input that a sampled vector has to vouch for.
-_DAMPING, _DAMPING_OF_FEW = 0.003, 0.05
+# The share of the mean energy that is added to each input's, so as not to trust the sample too far.
+_DAMPING = 0.003
+# A small sample gets more: this times the inputs of a block for each sampled vector.
+_DAMPING_OF_FEW = 0.05
 # Inputs whose errors are passed on in one matrix product.
 _RUN = 64
 
@@ -21,7 +22,7 @@ _RUN = 64
 def compensated(
     layer: WeightedNode, levels: Array, top: int, seen: Correlations, units: Array
 ) -> Array:
-    """Whole numbers from -top to top, for weights that are given in steps of their scales.
+    """Rounds weights, given in steps of their scales, to whole numbers from -top to top.
 
     They will meet the inputs divided by `units`. Both arrays broadcast against the layer's weights.
     """
@@ -45,7 +46,10 @@ def compensated(
 
 
 def _round(levels: Array, energy: Array, damping: float, top: int) -> Array:
-    """Levels are (groups, filters, inputs), and energy (groups, inputs, inputs)."""
+    """Rounds one block of `levels`, which are (groups, filters, inputs).
+
+    `energy` has the sums of the inputs' products, as (groups, inputs, inputs).
+    """
     count, own = levels.shape[-1], np.diagonal(energy, axis1=1, axis2=2)
     mean = own.mean(axis=1)[:, None, None]
     # The strongest inputs go first, since the most others can then make up for them.

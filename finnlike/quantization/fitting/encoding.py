@@ -16,7 +16,10 @@ _MOST_ZERO_POINTS = 257
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """A value is (integer - zero_point) * scale. Each has one entry, or one for each channel."""
+    """How integers stand for an activation: a value is (integer - zero_point) * scale.
+
+    Scale and zero point each have one entry, or one for each channel.
+    """
 
     scale: Reals
     zero_point: Reals
@@ -41,7 +44,7 @@ class Encoding:
 
 
 def covering(reach: Reals, bits: int, *, one_zero_point: bool = False) -> Encoding:
-    """For values that reach so far below and above zero, as (side, channel).
+    """The encoding for values that reach this far below and above zero, as (side, channel).
 
     Zero is always a level, since padding and ReLU make it exactly.
     """
@@ -59,11 +62,12 @@ def covering(reach: Reals, bits: int, *, one_zero_point: bool = False) -> Encodi
 
 
 def in_step_with(encoding: Encoding, others: Reals) -> Encoding:
-    """With scales up to 1/8 larger, so that small factors bring it to one unit with the others."""
+    """The encoding with scales up to 1/8 larger, whose ratios to `others` have few bits."""
     fraction, exponent = np.frexp(encoding.scale / others)
     ratio = np.ldexp(np.ceil(np.ldexp(fraction, _RATIO_BITS)), exponent - _RATIO_BITS)
     return replace(encoding, scale=_stored(others * ratio))
 
 
 def _stored(scales: Reals) -> Reals:
+    """The scales as a model's float32 holds them."""
     return scales.astype(np.float32).astype(np.float64)

@@ -23,7 +23,7 @@ from finnlike.quantization.widths import Part, Widths
 
 Encodings = Mapping[Group, Encoding]
 
-# Of the quantizer before a shared table: fine enough to add little to the error of the one after.
+# The width of the quantizer before a shared table. It adds little to the error of the one after.
 _ENTRY_BITS = 14
 
 
@@ -48,7 +48,7 @@ class Fitter:
     def write(
         self, writer: Writer, widths: Widths, encodings: Encodings
     ) -> dict[WeightedNode, Array]:
-        """Gives the weights that had to be rounded."""
+        """Has the writer add all quantizers. Returns the weights that had to be rounded."""
         rounded = {}
         for layer, width in widths.weights.items():
             name = layer.node.input[layer.position]
@@ -96,7 +96,7 @@ class Fitter:
         )
 
     def _input_scales(self, layer: WeightedNode, encodings: Encodings) -> Array | None:
-        """Of the input's channels, if the weights have to take them up."""
+        """The scales of the layer's input channels, if its weights have to absorb them."""
         group = self._group_of.get(layer.input)
         if group is None or not layer.mixes_channels:
             return None

@@ -10,15 +10,20 @@ from finnlike.quantization.measuring.sensitivity import Sensitivity
 from finnlike.quantization.structure.placement import Group
 from finnlike.quantization.widths import Part, Widths
 
-# The shares of the squared error that one scale may add: in all, for a group that risks nothing,
-# for each unit of its risk, and at the most.
-_PREMIUM, _LEAST_PREMIUM, _PREMIUM_OF_RISK, _MOST_PREMIUM = 0.5, 0.002, 3000, 0.15
-# The same for a smooth activation, where one table then replaces thresholds for each channel.
+# A premium is the share of the squared error that a single scale may add, in place of one for each
+# channel. This is the limit for all groups together.
+_PREMIUM = 0.5
+# A group's own starts at the least, grows with its `risk`, and ends at the most.
+_LEAST_PREMIUM, _PREMIUM_OF_RISK, _MOST_PREMIUM = 0.002, 3000, 0.15
+# It starts higher for a smooth activation, where a table then replaces each channel's thresholds.
 _PREMIUM_OF_TABLE = 0.05
 
 
 class Forecast:
-    """Probes at the `usual` widths, when first asked. The `divisible` groups have channels."""
+    """Predicts errors at any widths, from one probe at the `usual` ones when it is first asked.
+
+    The `divisible` groups are those that can have a scale for each channel.
+    """
 
     def __init__(
         self,
@@ -32,7 +37,7 @@ class Forecast:
         self._risks = {group: risk(calibration.distributions[group]) for group in divisible}
 
     def error(self, part: Part, widths: Widths) -> float:
-        """Of the outputs, if only this part is rounded. Each bit more halves it."""
+        """The outputs' error if only this part is rounded. Each bit more halves it."""
         close, single = self._probed
         errors = single if isinstance(part, Group) and widths.needs_table(part) else close
         return errors.get(part, close[part]) * 2.0 ** (self._usual.bits(part) - widths.bits(part))
@@ -65,7 +70,7 @@ class Forecast:
 
     @cached_property
     def _probed(self) -> tuple[dict[Part, float], dict[Part, float]]:
-        """Of all parts, with a scale for each channel; and of the divisible groups, with one."""
+        """Each part's error with a scale for each channel, and each divisible group's with one."""
         fitter, usual = self._fitter, self._usual
         close, single = fitter.encodings(usual, self._risks), fitter.encodings(usual, ())
         changes = [fitter.change(part, usual, close) for part in usual.parts]

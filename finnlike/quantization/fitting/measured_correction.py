@@ -20,11 +20,11 @@ from finnlike.quantization.measuring.effort import work_per_frame
 from finnlike.quantization.structure.flow import Flow
 from finnlike.quantization.structure.layers import WeightedNode
 
-# Of the frames that shifts are measured on, and of those that they are judged on.
+# Limits on the frames that shifts are measured on, and on those that they are judged on.
 _FEWEST_FRAMES, _MOST_FRAMES = 4, 128
 # A tensor is held for all frames that are measured on, up to about this many elements.
 _MOST_ELEMENTS = 1 << 24
-# Of one pass over either kind of frames: a few seconds.
+# The work allowed for one pass over either kind of frames: a few seconds.
 _WORK = 1e9
 
 
@@ -67,7 +67,7 @@ class MeasuredCorrection:
     def _biases(
         self, model: ModelWrapper, layers: dict[str, WeightedNode]
     ) -> Iterator[tuple[str, Array]]:
-        """Takes all the frames through one node after the other."""
+        """The corrected biases by name. All frames pass a node before any goes on to the next."""
         flow = Flow(model)
         last_reader = {name: node.name for node in flow.nodes for name in node.input}
         pieces: list[Tensors] = list(self._calibration.frames.pick(self._fitted))
@@ -89,7 +89,7 @@ class MeasuredCorrection:
 
 
 def _frame_means(values: Array, axis: int) -> Reals:
-    """By frame and channel."""
+    """The mean of each channel in each frame, as (frame, channel)."""
     others = tuple(other for other in range(1 - values.ndim, 0) if other != axis)
     return np.asarray(values.mean(axis=others, dtype=np.float64))
 
@@ -105,7 +105,7 @@ def _clear_mean(errors: Reals) -> Reals | None:
 
 
 def _is_better(after: Sequence[Difference], before: Sequence[Difference]) -> bool:
-    """No output is worse, and together they gain more than the frames' scatter explains."""
+    """Whether no output is worse, and together they gain more than the frames' scatter explains."""
     pairs = list(zip(after, before, strict=True))
     if not all(np.inf > old.errors.sum() >= new.errors.sum() for new, old in pairs):
         return False

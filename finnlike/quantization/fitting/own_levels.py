@@ -5,7 +5,7 @@ import numpy as np
 from finnlike.quantization.fitting.encoding import Encoding
 from finnlike.quantization.measuring.levels import Levels
 
-# Of a step. A zero point that is this close to a whole or half number is one.
+# A zero point that is this close to a whole or half number is taken to be that.
 _NOISE = 0.01
 
 
@@ -14,7 +14,7 @@ def on_own_levels(levels: Levels, bits: int, *, padded: bool) -> Encoding | None
 
 
 def _on_binary_grid(levels: Levels, bits: int) -> Encoding | None:
-    """Integer or fixed-point data needs no multiplier either."""
+    """An exact encoding of integer or fixed-point data, whose scale needs no multiplier."""
     if levels.fraction_bits is None:
         return None
     scale = np.array([2.0**-levels.fraction_bits])
@@ -28,7 +28,10 @@ def _on_binary_grid(levels: Levels, bits: int) -> Encoding | None:
 
 
 def _evenly_spaced(levels: Levels, bits: int, *, padded: bool) -> Encoding | None:
-    """Zero may lie between two levels, as it does once a mean has been subtracted."""
+    """An encoding on the data's own evenly spaced levels, if it has such and they fit.
+
+    Zero may lie between two levels, as it does once a mean has been subtracted.
+    """
     if (even := levels.even()) is None:
         return None
     top, (step, low, high) = 2**bits - 1, even

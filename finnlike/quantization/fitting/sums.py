@@ -17,7 +17,11 @@ def aligned_for_sums(
     calibration: Calibration,
     given: Mapping[Group, Encoding],
 ) -> dict[Group, Encoding]:
-    """A sum's terms follow the one that an earlier sum has settled, or that has fewest scales."""
+    """The encodings, with the scales of each sum's terms in simple ratios.
+
+    The terms follow the one that an earlier sum has settled, or else the one with the fewest
+    scales.
+    """
     encodings = dict(given)
     settled = {group for group, encoding in encodings.items() if encoding.lossless}
     for node in flow.nodes:

@@ -23,7 +23,10 @@ _WHOLLY_DOUBTED = 0.55
 
 
 def whole_reach(values: Distribution, bits: int) -> Reals:
-    """As (side, 1). The peaks of a whole tensor are taken to thin out exponentially."""
+    """How far a range for the whole tensor should reach from zero, as (side, 1).
+
+    Its peaks are taken to thin out exponentially.
+    """
     peaks, top = values.whole, 2 ** min(bits, _MOST_BITS) - 1
     if values.frames < _FEWEST_FRAMES:
         return np.asarray(peaks[0])
@@ -35,10 +38,11 @@ def whole_reach(values: Distribution, bits: int) -> Reals:
 
 
 def channel_reach(values: Distribution, bits: int, *, raw: bool) -> Reals:
-    """As (side, channel). A channel's peaks are taken to thin out only as a power.
+    """How far each channel's range should reach from zero, as (side, channel).
 
-    It answers to one feature, and other frames may show far more of that than any of these.
-    The channels of a `raw` tensor may differ in unit, so a steady one is judged on its own.
+    A channel's peaks are taken to thin out only as a power: it answers to one feature, and other
+    frames may show far more of that than any of these. The channels of a `raw` tensor may differ in
+    unit, so a steady one is judged on its own.
     """
     peaks, top = values.peaks, 2 ** min(bits, _MOST_BITS) - 1
     own, usual = _indices(peaks)
@@ -58,12 +62,12 @@ def channel_reach(values: Distribution, bits: int, *, raw: bool) -> Reals:
 
 
 def risk(values: Distribution) -> float:
-    """Ranks tensors by how much ranges for single channels would clip."""
+    """A measure of how much ranges for single channels would clip, by which to rank tensors."""
     return float(_indices(values.peaks)[1].max() ** 4 * _chance(values))
 
 
 def _chance(values: Distribution) -> float:
-    """That an element tops all others of its channel."""
+    """The chance that an element of a new frame tops all that its channel has shown."""
     return min(values.peaks.shape[-1] / values.elements, 1) / values.frames
 
 

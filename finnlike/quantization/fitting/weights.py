@@ -14,7 +14,7 @@ from finnlike.quantization.structure.layers import WeightedNode
 
 # The shares of a channel's largest weight that the search for the least error tries as its bound.
 _SHARES = np.linspace(1, 0.2, 41, dtype=np.float32)
-# Of a channel's largest weight: what is smaller vanishes in a float32 sum with it.
+# A weight below this share of its channel's largest vanishes in a float32 sum with that.
 _NEGLIGIBLE = 2.0**-24
 
 
@@ -28,7 +28,10 @@ class Rounded(NamedTuple):
 def round_weights(
     layer: WeightedNode, bits: int, ranges: Ranges, units: Array, seen: Correlations | None
 ) -> Rounded:
-    """For inputs that are divided by `units`, which broadcast against the weights."""
+    """The weights at this width. With `seen`, they make up for each other's errors.
+
+    They will meet inputs that are divided by `units`, which broadcast against the weights.
+    """
     weights, top = layer.weights * units, 2 ** (bits - 1) - 1
     bounds = _channel_bounds(layer, weights, top, ranges.method_at(bits) == "least-error")
     scales = bounds / top
@@ -38,7 +41,7 @@ def round_weights(
 
 
 def round_to_bfloat16(layer: WeightedNode) -> Array:
-    """Negligible weights become zero, which keeps the layer's integers within 34 bits."""
+    """The weights in bfloat16. Negligible ones become zero, so the integers fit 34 bits."""
     largest = _by_channel(np.maximum, np.abs(layer.weights), layer)[layer.channels]
     kept = np.where(np.abs(layer.weights) < largest * _NEGLIGIBLE, 0, layer.weights)
     return kept.astype(BFLOAT16)
@@ -63,7 +66,7 @@ def _nearest(weights: Array, bounds: Array, top: int) -> Array:
 
 
 def _by_channel(combine: np.ufunc, values: Array, layer: WeightedNode) -> Array:
-    """For values that are not negative, in the weights' shape."""
+    """Reduces values, which are in the weights' shape and not negative, to one for each channel."""
     within = tuple(axis for axis, size in enumerate(layer.channels.shape) if size == 1)
     result = np.zeros(layer.channels.max() + 1, values.dtype)
     combine.at(result, layer.channels, combine.reduce(values, axis=within, keepdims=True))

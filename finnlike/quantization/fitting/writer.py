@@ -27,7 +27,7 @@ class Writer:
         self._quantize(name, scale, zero_point, bits, signed=encoding.signed, narrow=False)
 
     def divided_input(self, layer: WeightedNode, scales: Array) -> None:
-        """The layer reads its input's bare integers. That takes no hardware."""
+        """Has the layer read its input's bare integers, by a Div that takes no hardware."""
         divisor = self._names.fresh(f"{layer.name}_input_scales")
         self.constant(divisor, scales)
         self._before[layer.name] = self._node("Div", layer.input, "in_steps", [divisor])
@@ -44,7 +44,7 @@ class Writer:
         self._model.set_initializer(name, values)
 
     def finish(self) -> ModelWrapper:
-        """Each new node goes just before its first reader, or last if it has none."""
+        """The model with its new nodes, each just before its first reader, or else last."""
         graph, pending, nodes = self._model.graph, dict(self._added), []
         for node in graph.node:
             for position, name in enumerate(node.input):

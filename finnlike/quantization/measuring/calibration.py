@@ -28,7 +28,10 @@ _FRAMES_AT_ONCE = 128
 
 
 class Calibration:
-    """Each group's values, the `correlated` layers' inputs, first means, and the outputs.
+    """What the float model computes on the calibration frames.
+
+    It holds each group's distribution, the correlations of the `correlated` layers' inputs, the
+    means of the `averaged` channels over the first frames, and the outputs.
 
     Held-out frames count only for the outputs, and for whether data has levels of its own.
     """
@@ -100,11 +103,12 @@ class Calibration:
             some = np.flatnonzero(fitted)[start : start + _FRAMES_AT_ONCE]
             for group, distribution in self.distributions.items():
                 distribution.add([(seen(x, some), self.numbers(group, x)) for x in group.observed])
-        for layer, correlations in self.correlations.items() if rounding.any() else ():
-            correlations.add(seen(layer.input, rounding))
+        if rounding.any():
+            for layer, correlations in self.correlations.items():
+                correlations.add(seen(layer.input, rounding))
 
     def _cover_tables(self) -> None:
-        """An embedding's range is that of its whole table, of which the frames show few rows."""
+        """Widens each embedding's range to its whole table, of which the frames show few rows."""
         for group, distribution in self.distributions.items():
             for name in group.sources:
                 if (table := self._flow.table_of(name)) is not None:
@@ -122,7 +126,7 @@ def channel_means(values: Array, axis: int) -> Reals:
 
 
 def _require_numbers(flow: Flow, masks: Masks, values: Tensors, names: Sequence[str]) -> None:
-    """NaN has no level, and nothing can be compared with it. Blames the node where it begins."""
+    """Refuses NaN in these tensors, since it has no level, and names the node where it begins."""
 
     def has_nan(name: str) -> bool:
         return bool(np.isnan(values[name]).any())

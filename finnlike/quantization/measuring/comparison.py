@@ -19,9 +19,9 @@ from finnlike.quantization.structure.masks import Masks
 from finnlike.quantization.structure.operators import RANKING, selects
 from finnlike.transformation.weight_axes import WEIGHTED
 
-# An output is useless beyond this relative error, with one frame in twenty left out as an outlier,
+# An output is useless beyond this relative error, with one frame in twenty left out as an outlier.
 _USELESS, _ONE_OUTLIER_IN = 0.5, 20
-# or beyond this error in its median frame. Classes are, beyond this share of wrong ones.
+# It is also useless beyond this error in its median frame, or this share of wrong classes.
 _USELESS_IN_MOST = 0.75
 # Fewer frames may give the same answer by chance.
 _FEWEST_TO_VARY = 8
@@ -33,7 +33,10 @@ _USELESS_PART = 1 / 8
 
 @dataclass
 class Difference:
-    """Of one output. For each frame, the squared error and the square of the original's values."""
+    """How far one output is from the original's.
+
+    For each frame, `errors` has the squared error and `sizes` the square of the original's values.
+    """
 
     is_choice: bool  # An index or a truth value, which is right or wrong.
     hidden: Callable[[Array], Array]  # Where values are a mask's constant, or infinite.
@@ -48,8 +51,8 @@ class Difference:
     _elements: int = 0
     _hidden: int = 0
     _misplaced: int = 0
-    _broken: int = 0  # Frames with NaN,
-    _infinite: int = 0  # and with NaN or infinity.
+    _broken: int = 0  # Frames with NaN.
+    _infinite: int = 0  # Frames with NaN or infinity.
 
     def add(self, got: Array, expected: Array) -> None:
         self._answers.update(hash(frame.tobytes()) for frame in got)
@@ -64,14 +67,14 @@ class Difference:
         if self.is_choice:
             ours, theirs = 1.0 * (ours == theirs), np.ones_like(theirs)
         else:
-            ours, theirs = self._shown(ours, theirs)
+            ours, theirs = self._without_hidden(ours, theirs)
             self.parts.add(ours, theirs)
         errors = np.square(ours - theirs).sum(axis=within)
         self.errors = np.append(self.errors, np.where(np.isnan(errors), np.inf, errors))
         self.sizes = np.append(self.sizes, np.square(theirs).sum(axis=within))
 
-    def _shown(self, ours: Reals, theirs: Reals) -> tuple[Reals, Reals]:
-        """Masks and infinities have no distance, and are counted instead."""
+    def _without_hidden(self, ours: Reals, theirs: Reals) -> tuple[Reals, Reals]:
+        """Both sides with zero where either has a mask or an infinity. Those are only counted."""
         here, there = self.hidden(ours), self.hidden(theirs)
         self._elements += there.size
         self._hidden += int(there.sum())
@@ -87,7 +90,7 @@ class Difference:
         return self._relative(self.errors[frames].sum(), self.sizes[frames].sum())
 
     def breakdown(self) -> str | None:
-        """What is wrong with it, if more than accuracy is lost."""
+        """What is wrong with the output, if it has become NaN, infinite or constant."""
         frames = len(self.errors)
         # Where the original has infinities, as a Log of zero, rounding may well make a few more.
         if broken := self._broken if self._hidden else self._infinite:
@@ -142,7 +145,7 @@ class Comparison:
     def differences(
         self, model: ModelWrapper, pieces: Iterable[tuple[Tensors, Tensors]]
     ) -> dict[str, Difference]:
-        """For pieces of inputs, each with the original's outputs."""
+        """How far each output is off, on pieces of inputs that come with the original's outputs."""
         found = {
             name: Difference(is_choice, partial(self._masks.hidden, name), Parts(probable))
             for name, (is_choice, probable) in self._kinds.items()

@@ -63,7 +63,7 @@ class Correlations:
             self._waiting = []
 
     def _drawn(self, frames: Array) -> Array:
-        """As (vectors, channels, *kernel)."""
+        """A random sample of the vectors that the layer reads, as (vectors, channels, *kernel)."""
         layer, wanted = self._layer, self._per_frame * len(frames)
         if layer.node.op_type == "Conv":
             images = frames.reshape(-1, *frames.shape[1 - layer.weights.ndim :])

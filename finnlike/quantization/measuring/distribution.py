@@ -33,7 +33,7 @@ class Distribution:
         self._counts = np.zeros(1 << (32 - _DROPPED_BITS) if histogram else 0, np.int64)
 
     def add(self, tensors: Sequence[tuple[Array, Numbers]]) -> None:
-        """The same frames of each tensor, with its elements' channels."""
+        """Takes in the same frames of each of a group's tensors, each with its channel numbers."""
         for values, _ in tensors:
             self.elements = max(self.elements, values[0].size)
             if self._counts.size:
@@ -45,7 +45,7 @@ class Distribution:
         self.frames += len(peaks)
 
     def cover(self, values: Array, numbers: Numbers) -> None:
-        """Values that are all that some channels can ever hold. So no tail lies beyond them."""
+        """Takes in all values that some channels can ever hold. No tail lies beyond those."""
         peaks = self._peaks_of(values, numbers).max(axis=0)
         self.peaks = np.maximum(self.peaks, peaks)
         self.whole = np.maximum(self.whole, peaks.max(axis=-1, keepdims=True))
@@ -76,6 +76,6 @@ class Distribution:
 
 
 def _highest(kept: Reals, new: Array) -> Reals:
-    """Sorts `new` in place, since it may be as large as the frames."""
+    """The highest peaks of both. It sorts `new` in place, which may be as large as the frames."""
     new.sort(axis=0)
     return np.sort(np.concatenate([kept, new[-_KEPT_PEAKS:]]), axis=0)[::-1][:_KEPT_PEAKS]

@@ -11,12 +11,15 @@ _MOST_FRACTION_BITS = 16
 _MOST_CHANNELS, _MOST_VALUES = 4, 1024
 # Fewer values than these may be evenly spaced by chance.
 _FEWEST_VALUES = 32
-# Of a step: how far float32 arithmetic may have moved a value from its level.
+# The share of a step by which float32 arithmetic may have moved a value from its level.
 _NOISE = 0.01
 
 
 class Levels:
-    """`fraction_bits` is that of a binary grid which holds all values, if there is one."""
+    """Tracks whether a tensor's values lie on a binary grid, or on evenly spaced levels.
+
+    `fraction_bits` is that of a binary grid which holds all values, if there is one.
+    """
 
     def __init__(self, channels: int) -> None:
         self.low = self.high = 0.0

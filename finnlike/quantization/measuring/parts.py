@@ -14,7 +14,7 @@ _IMPROBABLE = 0.05
 
 
 class Parts:
-    """Sums over the frames, for each element."""
+    """Statistics of each element of an output and of the original's, summed over the frames."""
 
     def __init__(self, may_be_probabilities: bool) -> None:
         self._least = _IMPROBABLE if may_be_probabilities else 0.0

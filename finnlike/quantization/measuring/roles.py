@@ -13,7 +13,7 @@ _ONE_PROBE_IN, _FEWEST_PROBES, _MOST_PROBES = 4, 2, 48
 
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """Frames by their numbers, in a seeded order.
+    """The numbers of the frames for each purpose, in a seeded order.
 
     Those `held_out` only measure the result. The `probes` are among the `fitted` frames, and
     measure what each quantizer costs; weights are rounded to suit the others, in `rounding`.
@@ -26,7 +26,7 @@ class Roles:
 
     @staticmethod
     def of(frames: int, *, most_probes: int, first_fitted: int = 0) -> "Roles":
-        """So many of the first frames are never held out."""
+        """Shares out this many frames. The first `first_fitted` are never held out."""
         order = np.random.default_rng(0).permutation(frames)
         held = order[order >= first_fitted][: min(frames // _ONE_HELD_IN, _MOST_HELD)]
         held = held if len(held) >= _FEWEST_HELD else held[:0]

@@ -12,11 +12,11 @@ from finnlike.quantization.structure.flow import Flow
 from finnlike.quantization.structure.operators import ELEMENTWISE
 
 Axes = frozenset[int]
-"""Counted from the end."""
+"""Some axes of a tensor, counted from the end."""
 
 
 def channel_axes(flow: Flow) -> dict[str, Axes]:
-    """A tensor that no layer has shaped has none. One that is split into heads has two."""
+    """Each tensor's channel axes: none if no layer has shaped it, two if it is split into heads."""
     found: dict[str, Axes] = dict.fromkeys(flow.inputs, frozenset())
     for node in flow.nodes:
         for name in filter(None, node.output):

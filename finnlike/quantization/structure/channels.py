@@ -34,7 +34,7 @@ Numbers = NDArray[np.intp]
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """Of the tensors of a group."""
+    """The channel numbers of each tensor of a group, and how many channels there are."""
 
     numbers: Mapping[str, Numbers]
     count: int
@@ -43,7 +43,10 @@ class Channels:
 def find_channels(
     flow: Flow, masks: Masks, groups: Sequence[Group], absorbing: Sequence[WeightedNode]
 ) -> dict[Group, Channels]:
-    """For the groups that may have them. The weights of `absorbing` layers can take up scales."""
+    """The channels of each group that can have a scale for each.
+
+    The `absorbing` layers can take their inputs' scales into their weights.
+    """
     axes, readers = channel_axes(flow), _Readers(flow, masks, absorbing)
     found = {}
     for group in groups:
@@ -56,13 +59,13 @@ def find_channels(
 
 
 def is_padded(flow: Flow, group: Group) -> bool:
-    """Padding is one integer, so it needs a zero point that is whole, and the same for all."""
+    """Whether any node pads the group. Padding needs one whole zero point for all channels."""
     readers = (node for name in group.observed for node in flow.readers[name])
     return any(map(_pads, (*group.moves, *readers)))
 
 
 def _choices(flow: Flow, group: Group, axes: Mapping[str, Axes]) -> Iterator[dict[str, Axes]]:
-    """The axes of each source. Where no layer has set them, the shortest that serves is taken."""
+    """Candidates for each source's channel axes. Where no layer set them, the shortest is first."""
     if all(axes[name] for name in group.sources):
         yield {name: axes[name] for name in group.sources}
     elif len(group.sources) == 1:
@@ -79,7 +82,8 @@ def _numbered(flow: Flow, group: Group, axes: Mapping[str, Axes]) -> Channels | 
     for name, own in axes.items():
         shape = declared_type(flow.model, name).shape
         sizes = [shape[axis] if axis in own else 1 for axis in range(-len(shape), 0)]
-        numbers[name] = np.arange(count, count := count + math.prod(sizes)).reshape(sizes)
+        numbers[name] = count + np.arange(math.prod(sizes)).reshape(sizes)
+        count += math.prod(sizes)
     for node in group.moves:
         if node.op_type in CHOOSING or not numbers.keys() >= set(flow.operands(node)):
             return None
@@ -92,7 +96,7 @@ def _numbered(flow: Flow, group: Group, axes: Mapping[str, Axes]) -> Channels | 
 
 
 def _moved(flow: Flow, node: NodeProto, numbers: Mapping[str, Numbers]) -> dict[str, Numbers]:
-    """Padding joins the channel that it lies in, or is -1."""
+    """The channel numbers of a node's results. Padding joins the channel it lies in, or is -1."""
     operands = {
         name: np.broadcast_to(numbers[name] + 1, (1, *declared_type(flow.model, name).shape))
         for name in flow.operands(node)

@@ -1,4 +1,7 @@
-"""The curves that quantizers end. Hardware needs a threshold for each level of each curve."""
+"""The elementwise functions, or curves, that come just before each quantizer.
+
+Hardware needs a threshold for each level of each curve.
+"""
 
 import math
 from typing import NamedTuple
@@ -38,10 +41,10 @@ class Curves(NamedTuple):
 
 
 def find_curves(flow: Flow) -> tuple[dict[str, Curves], set[str]]:
-    """By tensor; and the nodes before which a curve should end, by name.
+    """The curves of each tensor, and the names of the nodes that need a quantizer before them.
 
-    Those have constants for single places, as a detector's anchors are, and would make thousands
-    of curves out of a few.
+    Those nodes have constants for single places, as a detector's anchors are, and would make
+    thousands of curves out of a few.
     """
     axes = channel_axes(flow)
     found: dict[str, Curves] = {}

@@ -24,10 +24,11 @@ _TAKING_SUMS = SUMS | AVERAGES | {"LayerNormalization", "RMSNormalization", "Sof
 
 
 class Existing:
-    """`narrow` tensors are few integers times a scale, plus a bias.
+    """Tells which tensors need no new quantizer.
 
-    `on_host` tensors come before any quantizer or layer. An integer input of more than one bit is
-    taken as quantized only if the model is `partly` so.
+    `narrow` tensors are few integers times a scale, plus a bias. `on_host` tensors come before any
+    quantizer or layer. An integer input of more than one bit is taken as quantized only if the
+    model is `partly` so.
     """
 
     def __init__(self, flow: Flow, *, partly: bool) -> None:
@@ -100,7 +101,7 @@ class Existing:
         return _scales(node, operands) and operands[0] in self.narrow
 
     def _grid(self, name: str) -> object:
-        """Equal for narrow tensors that are known to have the same levels."""
+        """A key that is equal for narrow tensors which are known to have the same levels."""
         node = self._flow.producers.get(name)
         if node is None or node.op_type == "Concat":
             return name
@@ -138,7 +139,7 @@ def _scales(node: NodeProto, operands: list[str]) -> bool:
 
 
 def _stated_bits(flow: Flow, name: str) -> int:
-    """Of an input that the hardware takes as it is; 0 for any other."""
+    """The width of an input that the hardware takes as it is, and 0 for any other."""
     annotated = flow.model.get_tensor_datatype(name)
     if annotated.is_integer() or annotated.is_fixed_point():
         return annotated.bitwidth()

@@ -14,7 +14,10 @@ from finnlike.quantization.structure.operators import ELEMENTWISE
 
 
 class Flow:
-    """`nodes` are those that depend on an input, in order. The model must not change meanwhile."""
+    """An index of a model's graph, which can also run single nodes.
+
+    `nodes` are those that depend on an input, in order. The model must not change meanwhile.
+    """
 
     def __init__(self, model: ModelWrapper) -> None:
         self.model = model

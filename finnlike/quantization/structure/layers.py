@@ -49,7 +49,7 @@ class WeightedNode:
 
     @property
     def input_axis(self) -> int:
-        """Of the channels, counted from the end. Only for weights that are the second input."""
+        """The input's channel axis, from the end. It holds only if the weights come second."""
         return -2 if attributes(self.node).get("transA") else self.output_axis
 
     @property
@@ -91,7 +91,10 @@ class WeightedNode:
 
 
 def find_layers(model: ModelWrapper, masked: Container[str] = ()) -> list[WeightedNode]:
-    """Those whose weights are plain floats. A constant that gives a `masked` tensor is no bias."""
+    """The layers whose weights are plain floats.
+
+    A constant that gives a `masked` tensor is not taken as a bias.
+    """
     layers, read_once = [], only_readers(model.graph)
     for node, *after in find_chains(model, [WEIGHTED, ("Add",)]):
         if (found := _plain_weights(model, node)) is None:
@@ -116,7 +119,7 @@ def find_layers(model: ModelWrapper, masked: Container[str] = ()) -> list[Weight
 
 
 def _rows(matrices: Array) -> NDArray[np.intp]:
-    """Of a recurrent node, each gate of each unit and direction is an output channel."""
+    """The output channel of a recurrent node's weights: one for each gate, unit and direction."""
     return np.arange(matrices[..., 0].size).reshape(*matrices.shape[:2], 1)
 
 
@@ -128,13 +131,16 @@ def _require_finite(node: NodeProto, weights: Array) -> None:
 
 
 def is_quantized_constant(model: ModelWrapper, name: str) -> bool:
-    """After the import, a constant that is no initializer has passed a quantizer."""
+    """Whether a constant has an integer or fixed-point type, or has passed a quantizer.
+
+    After the import, those that passed a quantizer are the ones that are no initializers.
+    """
     datatype = model.get_tensor_datatype(name)
     return model.get_initializer(name) is None or datatype.is_integer() or datatype.is_fixed_point()
 
 
 def weights_are_quantized(model: ModelWrapper, node: NodeProto) -> bool:
-    """For a layer with constant weights: by a quantizer, by their type, or by their values."""
+    """Whether a layer's constant weights are quantized: by a node, their type or their values."""
     if node.op_type in RECURRENT:
         each = (_floats(model, node.input[position]) for position in weight_positions(node))
         plain = [x for x in each if x is not None and node.op_type in STANDARD]
@@ -151,7 +157,7 @@ def _floats(model: ModelWrapper, name: str) -> Array | None:
 
 
 def _plain_weights(model: ModelWrapper, node: NodeProto) -> tuple[Array, int] | None:
-    """With their position among the node's inputs."""
+    """A node's float weights and their position among its inputs, unless they are quantized."""
     for position in (1,) if node.op_type.startswith("Conv") else (1, 0):
         weights = model.get_initializer(node.input[position])
         if weights is not None and weights.dtype == np.float32:

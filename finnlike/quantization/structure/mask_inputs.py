@@ -38,7 +38,10 @@ def binary_inputs(flow: Flow, frames: Spool) -> set[str]:
 
 
 def make_masks_exact(model: ModelWrapper, frames: Spool, binary: Collection[str]) -> bool:
-    """Changes the model in place, but not its results. Tells whether anything was to be done."""
+    """Gives each mask from an input a one-bit path, and returns whether there was any.
+
+    It changes the model in place, but not its results.
+    """
     flow = Flow(model)
     on_host = Existing(flow, partly=True).on_host
     editor, changed = _Editor(model), False
@@ -60,7 +63,7 @@ def make_masks_exact(model: ModelWrapper, frames: Spool, binary: Collection[str]
 
 
 def _switches_from_host(flow: Flow, masks: Masks) -> list[str]:
-    """Where switches begin that no quantizer or type brings to the hardware yet."""
+    """The tensors where masks' switches begin, unless a quantizer or type makes them bits."""
     existing = Existing(flow, partly=True)
     pending = {
         name
@@ -116,7 +119,7 @@ class _Editor:
         self._names = edits.Names([*edits.tensor_names(graph), *(n.name for n in graph.node)])
 
     def add(self, op_type: str, like: str, *operands: str | float, **stated: int | str) -> str:
-        """The result has the shape of `like`."""
+        """Appends a node, and returns its result, which has the shape of `like`."""
         model, inputs = self._model, []
         for operand in operands:
             inputs.append(operand if isinstance(operand, str) else self._names.fresh(f"{like}_c"))
@@ -133,7 +136,7 @@ class _Editor:
         return node.output[0]
 
     def through_a_bit(self, name: str) -> str:
-        """A boolean tensor behind a quantizer, which is where the hardware begins."""
+        """Passes a boolean tensor through a one-bit quantizer, where the hardware will begin."""
         import_qonnx(self._model)
         number = self.add("Cast", name, name, to=TensorProto.FLOAT)
         bit = self.add("Quant", name, number, 1, 0, 1, signed=0, narrow=0, rounding_mode="ROUND")

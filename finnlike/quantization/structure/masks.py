@@ -41,7 +41,7 @@ _KEEPING = (
 
 
 class Masks:
-    """`binary` names the inputs that hold nothing but 0 and 1.
+    """Where a model's masks are. `binary` names the inputs that hold nothing but 0 and 1.
 
     `masked` tensors may hold a mask's constant, as a maximum does if all it sees is masked.
     `switches` say which elements are masked.

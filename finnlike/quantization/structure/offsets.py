@@ -31,7 +31,7 @@ _PROPORTIONAL = (op_groups.SELECTING - EXTREMES) | AVERAGES | {"Div", "Mul", "Ne
 
 
 def centre_inputs(model: ModelWrapper, frames: Spool) -> None:
-    """The model computes what it did, but for float32's rounding."""
+    """Centres the inputs, in place. The model computes what it did, but for float32's rounding."""
     if len(frames) < _FEWEST_FRAMES:
         return
     for name in next(iter(frames)):
@@ -45,7 +45,10 @@ def centre_inputs(model: ModelWrapper, frames: Spool) -> None:
 
 
 def _offsets(name: str, frames: Spool) -> Iterator[Array]:
-    """For each element, along each single axis, and for all; those that reach most come first."""
+    """Candidates for an input's offsets: one for all, along a single axis, or for each element.
+
+    Those that centre the most elements come first.
+    """
     low = np.min([piece[name].min(axis=0) for piece in frames], axis=0).astype(np.float64)
     high = np.max([piece[name].max(axis=0) for piece in frames], axis=0).astype(np.float64)
     in_bytes = _BYTES[0] <= low.min() and high.max() <= _BYTES[1]
@@ -61,7 +64,8 @@ def _offsets(name: str, frames: Spool) -> Iterator[Array]:
         # A round number keeps data on its binary grid.
         unit = np.exp2(np.floor(np.log2(np.where(far, span, 1))) - 1)
         offsets = np.where(far, np.rint((least + most) / 2 / unit) * unit, 0)
-        found += [offsets.astype(np.float32)] * bool(far.any())
+        if far.any():
+            found.append(offsets.astype(np.float32))
     yield from sorted(found, key=lambda each: -np.count_nonzero(each) / each.size)
 
 
@@ -89,7 +93,8 @@ def _biases(
             continue  # It goes on reading the input as it is.
         else:
             return None
-        readers += [node] * (name in node.input)
+        if name in node.input:
+            readers.append(node)
     return (readers, biases) if biases else None
 
 
@@ -107,11 +112,14 @@ def _operands(flow: Flow, node: NodeProto, shifts: Mapping[str, Array]) -> dict[
 
 
 def _lacking(flow: Flow, layer: WeightedNode, shifts: Mapping[str, Array]) -> Array | None:
-    """For each output channel, or each direction and gate of a recurrent layer."""
+    """What the layer's sums lose when its input is centred, or None if no bias can make up for it.
+
+    It has a value for each output channel, or each direction and gate of a recurrent layer.
+    """
     node, shift = layer.node, shifts[layer.input]
     if node.op_type in STANDARD:
         rows = shift.reshape(-1, shift.shape[-1]).astype(np.float64)
-        bias = "".join(node.input[_BIAS_OF_RECURRENT:][:1])
+        bias = node.input[_BIAS_OF_RECURRENT] if len(node.input) > _BIAS_OF_RECURRENT else ""
         is_plain = not bias or flow.model.get_initializer(bias) is not None
         return layer.weights @ rows[0] if is_plain and (rows == rows[0]).all() else None
     if layer.weights.ndim < 2:

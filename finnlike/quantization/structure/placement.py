@@ -49,7 +49,7 @@ class Group:
     moves: list[NodeProto] = field(default_factory=list)  # between its tensors, in order
     may_be_on_grid: bool = True  # as whole or fixed-point numbers, or as pixels
     least_bits: int = 0  # whatever width is asked for
-    curves: Curves = field(default_factory=Curves)  # that its quantizers end
+    curves: Curves = field(default_factory=Curves)  # the functions just before its quantizers
     entry: "Group | None" = None  # If this is rounded too, the curves share one table.
     is_factor: bool = False  # of a layer, or of a product
     is_raw: bool = True  # No layer or embedding comes before it.
@@ -118,7 +118,10 @@ def _is_lookup(flow: Flow, node: NodeProto) -> bool:
 
 
 def _note_curves(curves: dict[str, Curves], group_of: dict[str, Group], taken: set[str]) -> None:
-    """No tensor in `taken` becomes an entry."""
+    """Gives each group its curves, and an entry where they can share a table.
+
+    No tensor in `taken` becomes an entry.
+    """
     for group in dict.fromkeys(group_of.values()):
         own = [curves.get(name, Curves()) for name in group.sources]
         group.curves = reduce(Curves.beside, own)
@@ -166,8 +169,8 @@ def _needs(
     before_layers = flow.ahead_of(lambda node: node.op_type in _LAYERS, lambda node: True)
     normalizations = spelt_out_normalizations(flow)
     before_ranks = flow.ahead_of(lambda node: node.op_type in RANKING, lambda node: True)
-    bent: set[str] = set()  # Not a linear function of its root,
-    curved: set[str] = set()  # nor one of straight pieces.
+    bent: set[str] = set()  # Tensors that are no linear function of their root.
+    curved: set[str] = set()  # Those that are not made of straight pieces either.
     shares: set[str] = set()  # The results of a Softmax, perhaps moved.
     needs = []
     for node in flow.nodes:
@@ -201,9 +204,10 @@ def _needs(
             # Rounding a divisor would undo what keeps it from zero. A curve needs few inputs.
             dividend, divisor = node.input
             is_wide = divisor in curved or divisor in existing.on_host
-            wanted = [dividend, *[flow.root(divisor)] * is_wide]
+            wanted = [dividend, flow.root(divisor)] if is_wide else [dividend]
             # Only a quantizer behind it bounds a quotient whose divisor may be tiny.
-            wanted += [result] * (result not in before_layers)
+            if result not in before_layers:
+                wanted.append(result)
         elif kind in DECIDING and result in before_layers:
             wanted = ordinary
         elif kind in DECIDING:
