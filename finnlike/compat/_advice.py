@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from finnlike.compat._names import MODULES, children
 
-# For a name that holds one of these words. The first to match counts.
+# The remedy for a name that holds one of these words. The first to match counts.
 _INSTEAD = {
     "pyverilator xsi rtlsim vcd": "use SetExecMode('rtlsim'), or Accelerator.pyverilator()",
     "fifo FIFO": "FIFO depths are computed; InsertAndSetFIFODepths shows them",
@@ -21,7 +21,7 @@ _IN_GENERAL = "build_dataflow_cfg and finnlike.build compile a model without cus
 
 
 def advice(name: str) -> str:
-    """For a module, or a name in one."""
+    """The message for a module, or a name in one, that finnlike lacks."""
     parent, _, last = name.rpartition(".")
     homes = [module for module, names in MODULES.items() if last in names]
     beside = [*MODULES.get(parent, ()), *children(parent)]

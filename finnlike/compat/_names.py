@@ -44,7 +44,7 @@ def _implied(names: str) -> _Names:
 
 
 def _refused(names: str, remedy: str) -> _Names:
-    """They import, so that a script runs up to where it uses one."""
+    """Passes that refuse to run. They still import, so a script runs up to where it uses one."""
     return _passes("passes.tools", "Refused", names, remedy=remedy)
 
 
@@ -108,7 +108,7 @@ _REPLACED = {
     "transformation.base": _from("core.transformation", "Transformation NodeLocalTransformation"),
 }
 
-# Ours in place of theirs, in modules that are otherwise those of the package.
+# Names that ours replace, in modules that are otherwise those of the installed qonnx.
 IN_QONNX = _under(
     "qonnx",
     {
@@ -120,15 +120,15 @@ IN_QONNX = _under(
         | _own("utilities.registry", "add_op_to_domain is_custom_op get_supported_versions"),
         "custom_op.general": _own("utilities.registry", "custom_op"),
         "transformation.general": _from("transformation.general", _TIDYING)
-        | _own("passes.folding", "ApplyConfig"),
+        | _own("passes.node_files", "ApplyConfig"),
         "transformation.infer_datatypes": _from("transformation.infer_datatypes", "InferDataTypes"),
         "transformation.merge_onnx_models": _own("passes.graph", "MergeONNXModels"),
         "util.basic": _from("util.basic", "gen_finn_dt_tensor qonnx_make_model"),
-        "util.config": _own("passes.folding", "extract_model_config_to_json"),
+        "util.config": _own("passes.node_files", "extract_model_config_to_json"),
     },
 )
 
-# Theirs, through a function of ours. A pass that is not listed counts as an edit of the model.
+# Names of qonnx that an adapter wraps. A pass that is not listed counts as an edit of the model.
 ADAPTED = _under(
     "qonnx",
     {
@@ -169,13 +169,13 @@ _FPGADATAFLOW: dict[str, _Names] = {
     "set_folding": _own("passes.folding", "SetFolding"),
     "annotate_cycles": _own("passes.folding", "AnnotateCycles"),
     "annotate_resources": _own("passes.folding", "AnnotateResources"),
-    "insert_dwc": _own("passes.folding", "InsertDWC"),
-    "insert_fifo": _own("passes.folding", "InsertFIFO"),
+    "insert_dwc": _own("passes.plumbing", "InsertDWC"),
+    "insert_fifo": _own("passes.plumbing", "InsertFIFO"),
     "set_fifo_depths": _own(
-        "passes.folding", "InsertAndSetFIFODepths RemoveShallowFIFOs SplitLargeFIFOs"
+        "passes.plumbing", "InsertAndSetFIFODepths RemoveShallowFIFOs SplitLargeFIFOs"
     ),
     "derive_characteristic": _passes(
-        "passes.folding", "InsertFIFO", "DeriveCharacteristic DeriveFIFOSizes"
+        "passes.plumbing", "InsertFIFO", "DeriveCharacteristic DeriveFIFOSizes"
     ),
     "prepare_cppsim": _own("passes.tools", "PrepareCppSim"),
     "compile_cppsim": _own("passes.tools", "CompileCppSim"),
@@ -188,7 +188,7 @@ _FPGADATAFLOW: dict[str, _Names] = {
     "synth_ooc": _own("passes.tools", "SynthOutOfContext"),
     "make_zynq_proj": _own("passes.tools", "ZynqBuild"),
     "make_driver": _own("passes.tools", "MakePYNQDriver")
-    | _refused("MakeCPPDriver", "there is no C++ driver; use MakePYNQDriver"),
+    | _refused("MakeCPPDriver", "use MakePYNQDriver, whose folder also holds a driver in C"),
     "make_pynq_driver": _own("passes.tools", "MakePYNQDriver"),
     "vitis_build": _refused("VitisBuild CreateVitisXO VitisLink", _NO_ALVEO)
     | {"VitisOptStrategy": partial(_load, "compat.builder.config", "VitisOptStrategyCfg")},

@@ -13,15 +13,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from finnlike.compat._advice import advice
 from finnlike.compat._names import ADAPTED, IN_QONNX, MODULES, children
+from finnlike.compat._torch_patches import PATCHES, remove_exporters
 from finnlike.compat.build_root import build_root
 from finnlike.core.operator_classes import FURTHER_SOURCES
 
-_BREVITAS = "brevitas.export"
-_EXPORTERS = ("FINNManager", "export_finn_onnx")
 _FINN_DATA = "finn.qnn-data"
 
 # What was loaded under these names before, to come back after `uninstall`.
@@ -46,8 +43,8 @@ def install() -> None:
             stacklevel=2,
         )
     FURTHER_SOURCES.append(_operators_in_module)
-    for name in _COMPLETED.keys() & sys.modules.keys():
-        _COMPLETED[name](sys.modules[name])
+    for name in PATCHES.keys() & sys.modules.keys():
+        PATCHES[name](sys.modules[name])
     build_root().mkdir(parents=True, exist_ok=True)
     os.environ["FINN_BUILD_DIR"] = os.environ.get("FINN_BUILD_DIR") or str(build_root())
 
@@ -57,10 +54,7 @@ def uninstall() -> None:
     if _FINDER in sys.meta_path:
         _switch_off()
         FURTHER_SOURCES.remove(_operators_in_module)
-        exports = vars(sys.modules[_BREVITAS]) if _BREVITAS in sys.modules else {}
-        for name in _EXPORTERS:
-            if getattr(exports.get(name), "__module__", "").startswith("finnlike."):
-                del exports[name]
+        remove_exporters()
 
 
 @cache
@@ -95,7 +89,10 @@ def _exchange(leaving: dict[str, ModuleType], coming: dict[str, ModuleType]) -> 
 
 
 def _operators_in_module(domain: str, op_type: str) -> dict[int, type[Any]]:
-    """For qonnx, a domain names a module. Only its own are imported on a model's word."""
+    """The classes for an operator by version, from the module that its domain names.
+
+    That is how qonnx finds them. A model can cause only qonnx's own module to be imported.
+    """
     is_own = domain == "qonnx.custom_op.channels_last"
     module = import_module(domain) if is_own else sys.modules.get(domain)
     named = {**vars(module), **vars(module).get("custom_op", {})} if module else {}
@@ -108,7 +105,7 @@ def _operators_in_module(domain: str, op_type: str) -> dict[int, type[Any]]:
 
 
 def _twin(name: str) -> ModuleType | None:
-    """Up to v0.7, FINN had QONNX's modules under its own name."""
+    """The `qonnx` module of the same path as a `finn` one. Up to v0.7, FINN had those itself."""
     package, _, path = name.partition(".")
     try:
         return import_module(f"qonnx.{path}") if package == "finn" and path else None
@@ -140,8 +137,8 @@ class _Finder(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if fullname in _COMPLETED:
-            return _finished_by(_COMPLETED[fullname], fullname, path)
+        if fullname in PATCHES:
+            return _finished_by(PATCHES[fullname], fullname, path)
         if fullname in IN_QONNX or fullname in ADAPTED:
             return _finished_by(partial(_put_ours_in, fullname), fullname, path)
         if fullname == _FINN_DATA:
@@ -190,7 +187,7 @@ def _finished_by(
 
 
 class _Finishing(Loader):
-    """Changes a module once the script imports it. PyTorch takes seconds to load."""
+    """A loader that changes a module once a script imports it. PyTorch takes seconds to load."""
 
     def __init__(self, loader: Loader, finish: Callable[[ModuleType], None]) -> None:
         self._loader, self._finish = loader, finish
@@ -200,39 +197,3 @@ class _Finishing(Loader):
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         self._finish(module)
-
-
-def _complete(module: ModuleType) -> None:
-    from finnlike.export import FINNManager
-
-    for name, exporter in zip(_EXPORTERS, (FINNManager, export_finn_onnx), strict=True):
-        vars(module).setdefault(name, exporter)
-
-
-def _allow_arrays(serialization: ModuleType) -> None:
-    """FINN's checkpoints hold NumPy arrays of numbers, which `torch.load` refuses since 2.6."""
-    rebuild = np.empty(0).__reduce__()[0]
-    numbers = {type(np.dtype(code)) for code in np.typecodes["AllInteger"] + "?efd"}
-    old_name = "numpy.core.multiarray._reconstruct"
-    if hasattr(serialization, "get_unsafe_globals_in_checkpoint"):
-        serialization.add_safe_globals([(rebuild, old_name), np.ndarray, np.dtype, *numbers])
-
-
-_COMPLETED = {_BREVITAS: _complete, "torch.serialization": _allow_arrays}
-
-
-def export_finn_onnx(
-    module: Any,
-    input_shape: Any = None,
-    export_path: Any = None,
-    input_t: Any = None,
-    **options: Any,
-) -> Any:
-    """Releases of Brevitas differ in whether a shape or an example comes second."""
-    from finnlike.export import FINNManager
-
-    if not isinstance(input_shape, Sequence | None):
-        input_shape, input_t = None, input_shape
-    return FINNManager.export(
-        module, input_t, export_path=export_path, input_shape=input_shape, **options
-    )

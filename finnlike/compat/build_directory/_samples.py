@@ -25,7 +25,7 @@ from finnlike.storage.array_file import map_file
 
 
 class Samples:
-    """Without expected outputs, the source model's own are expected."""
+    """Sample frames with their expected outputs, which default to the source model's own."""
 
     def __init__(
         self, source: ModelWrapper, frames: Frames, expected: Frames | None, tolerance: float
@@ -80,7 +80,7 @@ class Samples:
 
 
 def _reshaped(given: Frames, wanted: Mapping[str, TensorType], what: str) -> Tensors:
-    """FINN takes samples of any shape that has the right size."""
+    """The samples in the model's shapes. FINN takes any shape that has the right size."""
     if isinstance(given, str | os.PathLike):
         given = map_file(given)
     tensor, *others = wanted.values()

@@ -1,4 +1,7 @@
-"""FINN takes any clock, and leaves it to Vivado to say whether the design meets it."""
+"""Finds a clock that a design can be folded for.
+
+FINN takes any clock, and leaves it to Vivado to say whether the design meets it.
+"""
 
 import math
 import warnings

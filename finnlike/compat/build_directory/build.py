@@ -56,11 +56,12 @@ def build_directory(model: Model, directory: Directory) -> Accelerator:
         resumes_design = "design" in directory.resumed
         dataflow = read_partition(graphs["dataflow"]) if resumes_design else compiled.dataflow
         nodes = _nodes_of(graphs["imported"], dataflow, job, directory)
-        _warn_of_strangers(nodes, directory)
+        _warn_of_unknown_names(nodes, directory)
 
         def fold(job: Job) -> tuple[Compiled, stages.Folded]:
             if resumes_design:
-                return compiled, stages.adopt(job, compiled, *[compiled.dataflow.design] * 2)
+                design = compiled.dataflow.design
+                return compiled, stages.adopt(job, compiled, design, design)
             pinned = _pin(dataflow, nodes, job, directory)
 
             def at(mhz: float) -> stages.Folded:
@@ -87,9 +88,9 @@ def build_directory(model: Model, directory: Directory) -> Accelerator:
             }
             stages.report(job, compiled, folded, failed)
             raise
-        # The design's own graph stays, since `run` needs it.
-        for stage in () if directory.config.save_intermediate_models else layout.STAGES[:-1]:
-            (job.work / layout.graph(stage)).unlink(missing_ok=True)
+        if not directory.config.save_intermediate_models:
+            for stage in layout.STAGES[:-1]:  # The design's own graph stays, since `run` needs it.
+                (job.work / layout.graph(stage)).unlink(missing_ok=True)
     return hand_over(job, directory.not_made())
 
 
@@ -112,7 +113,7 @@ def _writable(job: Job, directory: Directory) -> tuple[str, ...]:
 
 
 def _graphs(job: Job, compiled: Compiled, resumed: Mapping[str, Path]) -> dict[str, ModelWrapper]:
-    """By stage. Those of an earlier build come before what this one makes of the last of them."""
+    """The graph of each stage. An earlier build's take the place of those that this one makes."""
     graphs = {"imported": job.source, "dataflow": compiled.dataflow.model}
     graphs["streamlined"] = compiled.translation.model if compiled.translation else job.source
     return graphs | {stage: load_model(path) for stage, path in resumed.items()}
@@ -129,7 +130,7 @@ def _nodes_of(
     return network.nodes(release, styles)
 
 
-def _warn_of_strangers(nodes: list[Node], directory: Directory) -> None:
+def _warn_of_unknown_names(nodes: list[Node], directory: Directory) -> None:
     directory.specialize.warn_of_strangers(
         [node.unspecialized_name for node in nodes],
         {f"{kind}_{node.number}" for node in nodes for kind in node.unspecialized_types},
@@ -138,7 +139,7 @@ def _warn_of_strangers(nodes: list[Node], directory: Directory) -> None:
 
 
 def _pin(dataflow: Partition, nodes: list[Node], job: Job, directory: Directory) -> Pinned:
-    if job.target.cycles is job.target.latency is None and not directory.folding.name:
+    if job.target.cycles is None and job.target.latency is None and not directory.folding.name:
         warnings.warn(
             "with no target_fps and no folding file, PE and SIMD stay 1, as in FINN; "
             "give a target for a faster design",

@@ -72,7 +72,9 @@ def _lacks(path: Path, key: str, example: str) -> InputError:
 
 def boards_with(part: str) -> list[Board]:
     boards = [board for board in known_boards() if board.part.name.lower() == part.lower()]
-    if not (boards := boards or list(filter(None, [bare_part(part)]))):
+    if not boards and (bare := bare_part(part)):
+        boards = [bare]
+    if not boards:
         raise InputError(
             f"the resources of the FPGA part {part!r} are not known, so name a known part or "
             f"board; {nearest_names(part)}"
@@ -104,7 +106,7 @@ def board_of(config: Config, path: Path, no_effect: NoEffect) -> str | None:
 def board_and_clock(
     path: Path, board: _T, clock_mhz: _C | None
 ) -> tuple[_T | str | None, _C | float]:
-    """Those that are given, or else the directory's."""
+    """The board and the clock that are given, or else those of the directory's configuration."""
     config = read_config(path, unreported := NoEffect(""))
     return (
         board_of(config, path, unreported) if board is None else board,
@@ -123,7 +125,7 @@ class Prepared:
 
 
 class Directory:
-    """`options` are the given ones, completed from the configuration."""
+    """A build directory, read and checked. Its `options` are the given ones, completed from it."""
 
     def __init__(self, path: Path, given: Options, prepared: Prepared | None = None) -> None:
         self._path, self._no_effect = path, NoEffect("the configuration" if prepared else _CONFIG)
@@ -156,7 +158,7 @@ class Directory:
             self.specialize = self._node_file(specialize, SPECIALIZE_ATTRIBUTES)
 
     def files(self) -> list[Path]:
-        """Those that the build reads, besides the model."""
+        """The files that the build reads, besides the model."""
         samples = (self.sample_inputs, self.sample_outputs)
         given = [Path(each) for each in samples if isinstance(each, str | os.PathLike)]
         return [self._path / _CONFIG, *given, *files_named_in(self.config, self._path)]
@@ -170,7 +172,9 @@ class Directory:
 
     def not_made(self) -> list[str]:
         """The outputs that were asked for in vain, each with the reason."""
-        reasons = {"cpp_driver": "there is no C++ driver; driver/ holds one for Python"}
+        reasons = {
+            "cpp_driver": "there is no C++ driver; driver/ holds one for Python and one in C"
+        }
         if missing := missing_tool("rtlsim"):
             reasons["rtlsim_performance"] = missing
         return [f"{name} was not made: {reasons[name]}" for name in self.outputs if name in reasons]
@@ -255,7 +259,7 @@ class Directory:
         )
 
     def _earlier_graphs(self) -> dict[str, Path]:
-        """By stage, the graphs of an earlier build that this one goes on from."""
+        """The graphs of an earlier build that this one goes on from, by stage."""
         last = self._steps.starts_from
         if last is None:
             return {}

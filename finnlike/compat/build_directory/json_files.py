@@ -54,7 +54,7 @@ def mapping(value: Any, place: str) -> dict[str, Any]:
 
 
 def text(value: Any, place: str) -> str:
-    """Without a NUL or half of a UTF-16 pair, which no file name can hold."""
+    """Parses a name. It may not hold a NUL or half of a UTF-16 pair, as no file name can."""
     if not isinstance(value, str) or not re.fullmatch(r"[^\0\ud800-\udc7f\udd00-\udfff]+", value):
         raise wrong_type(value, place, "a name in quotes")
     return value

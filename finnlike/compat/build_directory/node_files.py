@@ -80,7 +80,10 @@ class NodeFile:
         return {name: values[_STYLE] for name, values in given.items() if _STYLE in values}
 
     def warn_of_strangers(self, shown: list[str], names: Collection[str], types: set[str]) -> None:
-        """`shown` are the names to suggest, of all the `names` that are understood."""
+        """Warns of entries that are not among the `names`, and defaults not among the `types`.
+
+        Each warning suggests the nearest of the names that are `shown`.
+        """
         for name in self.entries:
             if name not in names:
                 self._warn(f"the entry {name!r}", name, shown)

@@ -42,7 +42,10 @@ _RENAMED = {"LabelSelect": {"PE": "SIMD"}, "StreamingConcat": {"SIMD": "PE"}}
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """`layer` is None where the work is the host's, or is folded along with another layer."""
+    """One of FINN's hardware nodes, and the layer of ours that its attributes fold.
+
+    `layer` is None where the work is the host's, or is folded along with another layer.
+    """
 
     kind: str
     number: int  # among its kind
@@ -57,7 +60,10 @@ class Node:
         return _RENAMED.get(self.kind, {})
 
     def takes_default(self, attribute: str) -> bool:
-        """Our layer may have a PE or SIMD where FINN's node has none, and means another thing."""
+        """Whether a default for this attribute applies to the node.
+
+        Our layer may have a PE or SIMD where FINN's node has none, and means another thing.
+        """
         if attribute == "SIMD":
             return self.kind in ("MVAU", "VVAU", _WINDOWS, "DownSampler", "StreamingConcat")
         return attribute != "PE" or self.kind not in ("Lookup", "StreamingConcat")
@@ -84,7 +90,7 @@ class Node:
 
 
 def numbered(found: Iterable[tuple[str, str, str | None, str]]) -> list[Node]:
-    """From the kind, style, layer and place of each node, in the order of the graph."""
+    """Numbers nodes as FINN does, from each one's kind, style, layer and place, in graph order."""
     counts: Counter[str] = Counter()
     nodes = []
     for kind, style, layer, place in found:
@@ -113,15 +119,18 @@ class Network:
     family: Family
 
     def nodes(self, release: Release, preferred: Mapping[str, str]) -> list[Node]:
-        """`preferred` gives "hls" or "rtl" by unspecialized name, by type, or for "all"."""
+        """The nodes that this release would make.
+
+        `preferred` gives "hls" or "rtl" by unspecialized name, by type, or for "all".
+        """
         return numbered(_Walk(self, release).styled(preferred))
 
     def layers(self, release: Release) -> list[Layer]:
-        """In the order of their nodes."""
+        """Our layers, in the order of their nodes."""
         return _Walk(self, release).ordered()
 
     def release_for(self, mentioned: Sequence[str], preferred: Mapping[str, str]) -> Release:
-        """The one that explains most of these names, and then their order."""
+        """The release whose nodes explain most of these names, and then most of their order."""
 
         def explained(release: Release) -> tuple[int, int]:
             nodes = enumerate(self.nodes(release, preferred))
@@ -140,13 +149,13 @@ class _Walk:
 
     def ordered(self) -> list[Layer]:
         layers = self._design.layers
-        depths: dict[str, int] = {}
-        for layer in layers if self._release.branches_abreast else ():
-            depth = max(depths.get(name, 0) for name in layer.inputs) + len(
-                [*self._kinds_at(layer)]
-            )
-            depths |= dict.fromkeys(layer.outputs, depth)
-        return sorted(layers, key=lambda layer: depths.get(layer.outputs[0], 0))
+        if not self._release.branches_abreast:
+            return list(layers)
+        depths: dict[str, int] = {}  # The most nodes on a way to each stream.
+        for layer in layers:
+            before = max(depths.get(name, 0) for name in layer.inputs)
+            depths |= dict.fromkeys(layer.outputs, before + len([*self._kinds_at(layer)]))
+        return sorted(layers, key=lambda layer: depths[layer.outputs[0]])
 
     def styled(self, preferred: Mapping[str, str]) -> Iterator[tuple[str, str, str | None, str]]:
         counts: Counter[str] = Counter()
@@ -240,7 +249,7 @@ class _Walk:
         return str(self._sources[layer.origin].op_type) if layer.origin in self._sources else ""
 
     def _continues(self, layer: Layer) -> bool:
-        """Whether it is the second half of one node's work: a pool's columns, a tail's table."""
+        """Whether the layer does the second half of a node: a pool's columns, or a tail's table."""
         writer = self._design.writers.get(layer.inputs[0])
         first_half = Reduce if isinstance(layer.op, Reduce) else Threshold
         return bool(writer and writer.origin == layer.origin and isinstance(writer.op, first_half))
@@ -264,7 +273,7 @@ class _Walk:
         return "rtl" if kind in _RTL_BY_DEFAULT else "hls"
 
     def _suits_dsps(self, op: MatrixVector | Depthwise, wish: str) -> bool:
-        """FINN's conditions for the RTL form of an MVAU or a VVAU."""
+        """Whether FINN would allow the RTL form of this MVAU or VVAU."""
         if isinstance(op, Depthwise) and self._network.family.dsp.name != "DSP58":
             return False
         fewest, inputs, weights = 2 if wish == "rtl" else 4, op.input_type, op.weight_type

@@ -49,17 +49,16 @@ class _Wish:
 
 
 def pin(design: Design, nodes: list[Node], file: NodeFile, target: Target) -> Pinned:
+    """The design with the attributes that the file fixes, and the cycles to fold the rest for."""
     no_effect = NoEffect(file.name)
     wishes = _wishes(design, nodes, file, no_effect)
     layers, kept = [], set()
+    has_no_target = target.cycles is None and target.latency is None
     for layer in design.layers:
         wish = wishes[layer.name]
-        if target.cycles is target.latency is None and isinstance(
-            layer.op, MatrixVector | Depthwise
-        ):
-            wish.values = {
-                key: 1 for key in ("PE", "SIMD") if key not in layer.pinned
-            } | wish.values
+        if has_no_target and isinstance(layer.op, MatrixVector | Depthwise):
+            unfolded = {key: 1 for key in ("PE", "SIMD") if key not in layer.pinned}
+            wish.values = unfolded | wish.values
         if (form := _form(layer.op, wish, no_effect)) is not None:
             kept.add(layer.name)
             layers.append(replace(layer, op=form))
@@ -84,9 +83,10 @@ def writable_origins(design: Design, nodes: list[Node], file: NodeFile) -> list[
 
 
 def as_file(folded: Design, nodes: list[Node], further: Iterable[Layer]) -> dict[str, Attributes]:
-    """The folding of the nodes, and under their own names of the `further` layers that are none.
+    """A folding file for the nodes, and for those `further` layers that are no node.
 
-    Every node has an entry, since the names that are present tell how they were numbered.
+    Such layers go by their own names. Every node has an entry, since the names that are present
+    tell how they were numbered.
     """
     settings = {layer.name: _settings(layer.op) for layer in folded.layers}
     entries: dict[str, Attributes] = {"Defaults": {}}
@@ -166,7 +166,7 @@ def _wishes(
 
 
 def is_usual(key: str, value: Any) -> bool:
-    """Whether a layer without this choice is as the value says anyway."""
+    """Whether the value asks for nothing that a layer without this choice would lack."""
     on_chip = key == "mem_mode" and value != "external"
     return on_chip or value == "auto" or (key == WRITABLE and not value)
 
@@ -223,7 +223,10 @@ def _with_parallelism(layer: Layer, wish: _Wish, board: Board, file: str) -> Lay
 
 
 def _with_memory(layer: Layer, wish: _Wish, board: Board, no_effect: NoEffect) -> Layer:
-    """FINN's two modes on the chip are one here, and URAM or writing decides how it is filled."""
+    """The layer with its weights pinned on the chip or in external memory, as the file asks.
+
+    FINN's two modes on the chip are one here, and URAM or writing decides how it is filled.
+    """
     values, writable = wish.values, is_writable(layer.op)
     if values.get(WRITABLE) and not writable:
         no_effect.add(f"{WRITABLE} of {wish.label}", "only a build from the source model has it")
@@ -254,7 +257,7 @@ def _with_memory(layer: Layer, wish: _Wish, board: Board, no_effect: NoEffect) -
 def _with_styles(
     layer: Layer, wish: _Wish, board: Board, cycles: int, no_effect: NoEffect
 ) -> Layer:
-    """A kind of memory or multiplier is never worth missing the rate for."""
+    """The layer with the file's kinds of memory and multiplier, unless they cost it the rate."""
     for key in _STYLES:
         if (value := wish.values.get(key, "auto")) == "auto":
             continue

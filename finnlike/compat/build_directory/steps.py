@@ -77,7 +77,10 @@ def step_name(value: Any, place: str) -> str:
 
 
 class StepRange:
-    """`reached` ends at the stop step. `run` also leaves out what an earlier build did."""
+    """The steps that a configuration asks for.
+
+    `reached` ends at the stop step. `run` also leaves out what an earlier build did.
+    """
 
     def __init__(self, listed: Sequence[str] | None, start: str | None, stop: str | None) -> None:
         listed = STEPS if listed is None else listed

@@ -211,13 +211,13 @@ class DataflowBuildConfig:
 
 
 def checked(cfg: DataflowBuildConfig, no_effect: NoEffect | None = None) -> Config:
-    """All but the steps, which may be functions."""
+    """The configuration, parsed as a file's would be, without the steps, which may be functions."""
     content = {key: value for key, value in cfg.to_dict().items() if key not in _STEP_FIELDS}
     return parse_config(content, "the configuration", no_effect or NoEffect(""))
 
 
 def board_for(cfg: DataflowBuildConfig) -> str:
-    """A board's name or a device file, which is known to be good."""
+    """The name of the configuration's board, or the path of its device file, after checking it."""
     given = board_of(checked(cfg), Path(), NoEffect("")) or Notes.board
     board = find_board(given)
     return given if board.definition else board.name

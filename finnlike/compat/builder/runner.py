@@ -52,7 +52,7 @@ def build_dataflow_cfg(model_filename: str | os.PathLike[str], cfg: DataflowBuil
 
 
 def build_dataflow_directory(path_to_cfg_dir: str | os.PathLike[str]) -> int:
-    """The same for a build directory, whose `steps` may name those in the step lookup."""
+    """Like `build_dataflow_cfg`, for a directory, whose `steps` may name any in the step lookup."""
 
     def build() -> None:
         cfg = DataflowBuildConfig.from_dict(read_fields(Path(path_to_cfg_dir)))
@@ -78,7 +78,10 @@ def _status(build: Callable[[], None]) -> int:
 
 
 class _Run:
-    """Steps that build outputs wait until a custom step could look at them, and then go as one."""
+    """One run of a configuration's steps.
+
+    Steps that build outputs wait until a custom step could look at them, and then go as one.
+    """
 
     def __init__(self, cfg: DataflowBuildConfig) -> None:
         self._cfg, self._folder = cfg, Path(cfg.output_dir)

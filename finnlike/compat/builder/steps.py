@@ -21,8 +21,10 @@ from finnlike.compat.nodes.carried import is_converted
 from finnlike.compat.nodes.hardware import Hardware
 from finnlike.compat.nodes.sources import rewritten
 from finnlike.compat.passes.conversion import SpecializeLayers, partitioned
-from finnlike.compat.passes.folding import ApplyConfig, InsertAndSetFIFODepths, SetFolding
+from finnlike.compat.passes.folding import SetFolding
 from finnlike.compat.passes.graph import tidied
+from finnlike.compat.passes.node_files import ApplyConfig
+from finnlike.compat.passes.plumbing import InsertAndSetFIFODepths
 from finnlike.compat.rewrites.layouts import (
     AbsorbConsecutiveTransposes,
     AbsorbTransposeIntoMultiThreshold,
@@ -70,7 +72,7 @@ def _rewritten(model: ModelWrapper, *passes: Transformation) -> ModelWrapper:
 
 
 def step_convert_to_hw(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWrapper:
-    """With the nodes of that release of FINN which the configuration's files were written for."""
+    """Makes hardware nodes, as the release of FINN that the configuration's files suit would."""
     if is_converted(model):
         return model
     config, board = checked(cfg), board_for(cfg)
@@ -89,7 +91,7 @@ def step_convert_to_hw(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWr
 
 
 def step_create_dataflow_partition(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWrapper:
-    """Returns the child."""
+    """Splits the model into a parent for the host and a child of hardware. Returns the child."""
     model = _aimed(model, cfg).model
     parent, child = partitioned(model, Path(cfg.output_dir, layout.graph(CHILD)).absolute())
     if cfg.save_intermediate_models:
@@ -122,12 +124,12 @@ def step_apply_folding_config(model: ModelWrapper, cfg: DataflowBuildConfig) -> 
 
 
 def step_minimize_bit_width(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWrapper:
-    """Streamlining has given every stream the bits that it needs, and no more."""
+    """Has nothing to do: streamlining gives every stream the bits that it needs, and no more."""
     return _aimed(model, cfg).model
 
 
 def step_transpose_decomposition(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWrapper:
-    """Streamlining has given every transposition its hardware."""
+    """Has nothing to do: streamlining gives every transposition its hardware."""
     return _aimed(model, cfg).model
 
 
@@ -139,7 +141,7 @@ def with_fifos(model: ModelWrapper, cfg: DataflowBuildConfig) -> ModelWrapper:
 def build_outputs(
     hardware: Hardware, cfg: DataflowBuildConfig, reached: Collection[str], run: Collection[str]
 ) -> None:
-    """The outputs of the steps that are `reached`, and the verification of those that `run` now."""
+    """Builds the outputs of the steps that are `reached`, and verifies those that `run` now."""
     config = checked(cfg)
     check_destination(Path(cfg.output_dir), (), files_named_in(config, Path()))
     writes_code = any(step in reached for step in BUILDING[1:])

@@ -41,7 +41,10 @@ class _Windows(NamedTuple):
 def described(
     facts: Facts, layers: list[Layer], design: Design, source: ModelWrapper
 ) -> dict[str, Any]:
-    """The `layers` are the node's, or for one that passes its input on, those of the next."""
+    """The attributes that FINN would give this node.
+
+    The `layers` are the node's, or for one that passes its input on, those of the next.
+    """
     op, given, result = layers[0].op, facts.inputs[0], facts.outputs[0]
     stated: dict[str, Any] = {"inputDataType": given.datatype, "outputDataType": result.datatype}
     stated |= dict.fromkeys(("NumChannels", "Channels"), result.shape[-1])
@@ -85,7 +88,7 @@ def described(
 
 
 def _windows(layer: Layer, design: Design, source: ModelWrapper) -> _Windows | None:
-    """From the window generator at the layer, or where it needs none, from the model's node."""
+    """The windows that a layer works on: from its window generator, or else the model's node."""
     near = (layer, design.writers.get(layer.inputs[0]))
     if op := next((each.op for each in near if each and isinstance(each.op, Window)), None):
         sides = zip(op.windows, op.stride, op.size, op.dilation, op.image, op.padding, strict=True)

@@ -1,4 +1,4 @@
-"""Streams are flat, and FINN's tensors are not: a channels-last shape for each stream."""
+"""A channels-last shape for each stream, since streams are flat and FINN's tensors are not."""
 
 import math
 

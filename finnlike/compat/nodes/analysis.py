@@ -24,7 +24,10 @@ _ALTERNATIVES: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 def exp_cycles_per_layer(model: ModelWrapper) -> dict[str, int]:
-    """A node's further layers idle at the design's rate, so they count only where they set it."""
+    """The cycles that each node takes for a frame.
+
+    A node's further layers idle at the design's rate, so they count only where they set it.
+    """
     hardware = Hardware(model)
     design, nodes = hardware.folded().design, _by_name(hardware)
     cycles = {layer.name: layer.op.cycles for layer in design.layers}
@@ -40,9 +43,9 @@ def exp_cycles_per_layer(model: ModelWrapper) -> dict[str, int]:
 def res_estimation(
     model: ModelWrapper, fpgapart: str | None = None
 ) -> dict[str, dict[str, float] | None]:
-    """Buffers and width converters between nodes count once InsertFIFO or InsertDWC shows them.
+    """The estimated resources of each node, or None for one without a cost model.
 
-    A node with a custom operator that has no cost model gives None.
+    Buffers and width converters between nodes count once InsertFIFO or InsertDWC shows them.
     """
     hardware = Hardware(ModelWrapper(model.model, make_deepcopy=True)).aim(fpgapart)
     folded, result = hardware.folded(), {}
@@ -55,7 +58,7 @@ def res_estimation(
 def res_estimation_complete(
     model: ModelWrapper, fpgapart: str | None = None
 ) -> dict[str, list[dict[str, float] | None]]:
-    """For each node, with each kind of multiplier or memory that FINN lists for it."""
+    """Each node's resources with each kind of multiplier or memory that FINN lists for it."""
     hardware, result = Hardware(ModelWrapper(model.model, make_deepcopy=True)), {}
     tried = []
     for choice in range(3):
@@ -109,7 +112,7 @@ def dataflow_performance(model: ModelWrapper) -> dict[str, int | str]:
 def throughput_test_rtlsim(
     model: ModelWrapper, clk_ns: float | None = None, batchsize: int = 100
 ) -> dict[str, float]:
-    """Measured by Verilator, under the keys of `rtlsim_performance.json`."""
+    """The rate and latency that Verilator measures, under the keys of `rtlsim_performance.json`."""
     folded = Hardware(model).folded()
     clock_mhz = 1000 / clk_ns if clk_ns else folded.target.clock_mhz
     return rtlsim_performance(folded.code("rtl"), folded.design, batchsize, clock_mhz)

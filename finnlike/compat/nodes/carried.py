@@ -45,7 +45,7 @@ class Notes:
         return Notes(**json.loads(model.get_metadata_prop(_NOTES) or "{}"))
 
     def store(self, model: ModelWrapper) -> None:
-        _put(model, _NOTES, json.dumps(asdict(self)))
+        embed(model, _NOTES, json.dumps(asdict(self)))
 
 
 def is_converted(model: ModelWrapper) -> bool:
@@ -70,23 +70,21 @@ def shared(text: str) -> ModelWrapper:
     return from_text(text)
 
 
-def embed(model: ModelWrapper, key: str, text: str) -> None:
-    _put(model, key, text)
-
-
 def take_over_metadata(model: ModelWrapper, former: ModelWrapper) -> None:
-    """The user's own entries, which a stage that makes a new graph would lose."""
+    """Copies the user's own metadata, which a stage that makes a new graph would lose."""
     for entry in (*former.model.metadata_props, *former.graph.metadata_props):
         if not entry.key.startswith("finnlike_"):
             model.set_metadata_prop(entry.key, entry.value)
 
 
 def without_cargo(model: ModelWrapper) -> ModelWrapper:
+    """A copy without the metadata that finnlike keeps in it."""
     unload(bare := ModelWrapper(model.model, make_deepcopy=True))
     return bare
 
 
 def unload(model: ModelWrapper) -> list[StringStringEntryProto]:
+    """Takes finnlike's metadata out of the model, and returns it for `load`."""
     entries = model.model.metadata_props
     cargo = [entry for entry in entries if entry.key.startswith("finnlike_")]
     keep_only(entries, lambda entry: not entry.key.startswith("finnlike_"))
@@ -98,7 +96,8 @@ def load(model: ModelWrapper, cargo: list[StringStringEntryProto]) -> None:
 
 
 def seal(model: ModelWrapper) -> None:
-    _put(model, _DIGEST, digest(model))
+    """Records the digest, by which `is_intact` later tells whether the model was edited."""
+    embed(model, _DIGEST, digest(model))
 
 
 def is_intact(model: ModelWrapper) -> bool:
@@ -109,13 +108,13 @@ def sealed_digest(model: ModelWrapper) -> str | None:
     return model.get_metadata_prop(_DIGEST)
 
 
-def _put(model: ModelWrapper, key: str, text: str) -> None:
+def embed(model: ModelWrapper, key: str, text: str) -> None:
     keep_only(model.model.metadata_props, lambda entry: entry.key != key)
     model.model.metadata_props.add(key=key, value=text)
 
 
 def digest(model: ModelWrapper) -> str:
-    """Of what the graph computes. Names, order, folding and inserted FIFOs play no part."""
+    """A digest of what the graph computes, regardless of names, order, folding and FIFOs."""
     graph, known = model.graph, {"": b""}
     converted = is_converted(model)
     # The hardware of the other graphs has settled these, and states them in its attributes.
@@ -123,12 +122,12 @@ def digest(model: ModelWrapper) -> str:
     for number, port in enumerate(graph.input):
         # Until conversion, a new type for an input is handed on to the source.
         datatype = model.get_tensor_datatype(port.name) if converted else None
-        shape = [model.get_tensor_shape(port.name)] * is_open
+        shape = [model.get_tensor_shape(port.name)] if is_open else []
         known[port.name] = _hashed(number, datatype, *shape)
     for tensor in graph.initializer:
         values, annotated = numpy_helper.to_array(tensor), model.get_tensor_datatype(tensor.name)
         stored = values.dtype, values.shape, values.tobytes()
-        known[tensor.name] = _hashed(*stored, *[annotated] * is_open)
+        known[tensor.name] = _hashed(*stored, *([annotated] if is_open else []))
     for node in graph.node:
         operands = [known.get(name, b"?") for name in node.input]
         if node.op_type.startswith(("StreamingFIFO", "StreamingDataWidthConverter")):

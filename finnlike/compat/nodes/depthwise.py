@@ -9,7 +9,7 @@ from finnlike.core.modelwrapper import ModelWrapper
 
 
 def restore_depthwise(model: ModelWrapper) -> ModelWrapper:
-    """In place. Import drops the windows that are no longer read."""
+    """Turns such matrices into Conv nodes, in place. Import then drops their unused windows."""
     names = edits.Names(model.get_all_tensor_names())
     for node in model.get_nodes_by_op_type("MatMul"):
         windows, matrix = model.find_producer(node.input[0]), model.get_initializer(node.input[1])

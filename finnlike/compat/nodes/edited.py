@@ -35,11 +35,14 @@ def _refusal(node: NodeProto, change: str) -> InputError:
 
 
 def around_design(model: ModelWrapper, pristine: ModelWrapper, old: Partition) -> ModelWrapper:
-    """An integer graph. `pristine` is the graph as the conversion gave it."""
+    """An integer graph of the `old` design among the model's present host nodes.
+
+    `pristine` is the graph as the conversion gave it.
+    """
     result = carried.without_cargo(model)
     edits.remove_dead_nodes(result.graph)
-    for node in filter(is_foreign, result.graph.node):
-        raise _refusal(node, "was added")
+    if added := [node for node in result.graph.node if is_foreign(node)]:
+        raise _refusal(added[0], "was added")
     ports = {port.name for port in result.graph.output}
     ops, originals = hardware_ops(result), {op.facts.as_json(): op for op in hardware_ops(pristine)}
     written = {

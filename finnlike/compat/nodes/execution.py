@@ -59,7 +59,10 @@ def execute_onnx(
 
 
 def _under_its_name(model: ModelWrapper, feed: Mapping[str, ArrayLike]) -> Mapping[str, ArrayLike]:
-    """FINN ignores a name that a pass has changed, and computes with zeros."""
+    """The feed, with an unknown name replaced by that of the model's only input.
+
+    Passes rename inputs, and FINN then ignores the old name and computes with zeros.
+    """
     inputs = Executor(model).input_names
     if (
         len(inputs) == len(feed) == 1
@@ -80,7 +83,7 @@ def _runnable(model: ModelWrapper) -> ModelWrapper:
 
 
 class _Rounding(Executor):
-    """Scaling up and down in float32 leaves noise on values that are meant to be integers."""
+    """An executor that rounds integer tensors, on which scaling in float32 has left noise."""
 
     def __init__(self, model: ModelWrapper) -> None:
         super().__init__(model)
@@ -163,7 +166,7 @@ class _Simulation(CustomOp):
 
 
 def simulator(hardware: Hardware, mode: str) -> Any:
-    """Compiled now, or taken from the cache."""
+    """The design's simulator for this mode, compiled now or taken from the cache."""
     if mode == "cppsim":
         from finnlike.backend.hls.cppsim import CppSimulator
 

@@ -23,7 +23,10 @@ class StreamTensor:
 
 @dataclass(frozen=True)
 class Facts:
-    """A node without `layers` passes its stream on: its work is part of another's here."""
+    """A node's kind, its streams, and the layers that it stands for.
+
+    A node without `layers` passes its stream on: its work is part of another's here.
+    """
 
     kind: str
     inputs: list[StreamTensor]

@@ -82,7 +82,7 @@ class _Node:
             n: x for n, x in zip(names, inputs, strict=True) if not isinstance(x, str)
         }
         is_qonnx = op_type in ("MultiThreshold", "XnorPopcountMatMul", "Im2Col", "MaxPoolNHWC")
-        outputs = [f"{result}/values"] * (op_type == "TopK") + [result]
+        outputs = [f"{result}/values", result] if op_type == "TopK" else [result]
         domain = QONNX_DOMAIN if is_qonnx else ""
         self.nodes.append(helper.make_node(op_type, names, outputs, domain=domain, **stated))
         return result
@@ -119,7 +119,10 @@ class _Node:
         )
 
     def activated(self, sums: str, terms: int, rank: int) -> str:
-        """Of bipolar operands, FINN's hardware counts those that agree."""
+        """FINN's result for these sums of `terms` products, after its thresholds if it has any.
+
+        Of bipolar operands, FINN's hardware counts those that agree.
+        """
         if self.inputDataType == self.weightDataType == "BIPOLAR" and not self.binaryXnorMode:
             sums = self.add("Mul", self.add("Add", sums, _number(terms)), _number(0.5))
         return sums if self.noActivation else self.thresholded(sums, self.node.input[2], rank)
@@ -318,7 +321,7 @@ def _write(node: NodeProto, model: ModelWrapper, into: ModelWrapper) -> None:
 
 
 def function_of(node: NodeProto, model: ModelWrapper) -> Callable[..., Sequence[NDArray[Any]]]:
-    """From the frames of the node's inputs to those of its outputs."""
+    """A function from the frames of the node's inputs to those of its outputs."""
     own = ModelWrapper(ModelProto(opset_import=[helper.make_opsetid("", _OLDEST_OPSET)]))
     _write(node, model, own)
     for name in node.input:
@@ -351,7 +354,7 @@ def as_plain_onnx(model: ModelWrapper) -> ModelWrapper:
 
 
 def notes_for(model: ModelWrapper) -> dict[str, Any]:
-    """Those under which our nodes are most like these."""
+    """The `Notes` under which our conversion gives nodes most like the model's foreign ones."""
     nodes = [*filter(is_foreign, model.graph.node)]
     kinds = [kind_of(node.op_type) for node in nodes]
     return {

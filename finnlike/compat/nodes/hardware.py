@@ -60,14 +60,20 @@ class ScriptDesign:
         return folder
 
     def code(self, language: str) -> Path:
-        """Written once, so that an edit by hand is simulated, and again if it was removed."""
+        """The folder of the "hls" or "rtl" code.
+
+        It is written once, so that an edit by hand is simulated, and again if it was removed.
+        """
         if not getattr(self, language).is_dir():
             del self.__dict__[language]
         return self.hls if language == "hls" else self.rtl
 
 
 class Hardware:
-    """`model` is the given one, converted if that was still to do. Messages say `label`."""
+    """A model's hardware nodes, and the design behind them.
+
+    `model` is the given one, converted if that was still to do. Messages call it `label`.
+    """
 
     def __init__(self, model: ModelWrapper, label: str = "the model") -> None:
         self.label = label
@@ -82,7 +88,7 @@ class Hardware:
     def aim(
         self, part: str | None = None, clock_ns: float | None = None, board: str | None = None
     ) -> "Hardware":
-        """Notes in the model what is given of its target."""
+        """Stores in the model whichever of the part, the clock and the board are given."""
         if clock_ns is not None:
             if not clock_ns > 0:
                 raise InputError(f"the clock period must be positive, not {clock_ns}")
@@ -98,7 +104,10 @@ class Hardware:
         return _parsed(self._settings(automatic))
 
     def folded(self, cycles: int | None = None) -> ScriptDesign:
-        """With `cycles`, what was not set by hand is chosen for them, or for the best there is."""
+        """The design, folded as the attributes say.
+
+        With `cycles`, what was not set by hand is chosen for them, or for the best there is.
+        """
         settings, notes = self._settings(automatic=cycles is None), self.notes
         return _folded(self.dataflow, self._found, settings, notes.board, notes.clock_ns, cycles)
 

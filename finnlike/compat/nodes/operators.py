@@ -94,7 +94,7 @@ class HWCustomOp(CustomOp):
         self.onnx_node.domain = f"{DOMAIN}.{style}"
 
     def settings(self) -> dict[str, Any]:
-        """Those attributes of a folding file that are set."""
+        """The node's attributes that a folding file could set."""
         return {key: value for key, value in attributes(self.onnx_node).items() if key in _SETTINGS}
 
     def get_nodeattr_types(self) -> Mapping[str, tuple[Any, ...]]:
@@ -187,7 +187,7 @@ class HWCustomOp(CustomOp):
         return math.prod(self.get_folded_output_shape()[:-1])
 
     def get_exp_cycles(self) -> int:
-        """With a PE or SIMD that is not set taken as 1."""
+        """The cycles for a frame, with a PE or SIMD that is not set taken as 1."""
         if not (self.facts.layers or foreign.is_foreign(self.onnx_node)) or self.is_plumbing:
             return 0
         steps = self.facts.products // math.prod(self._parallelism())

@@ -38,7 +38,10 @@ def has_source(model: ModelWrapper) -> bool:
 
 
 def rewritten(model: ModelWrapper, rewrite: Edit, *, is_exact: bool = False) -> ModelWrapper:
-    """After a change that keeps what the graph computes. An exact one starts no source."""
+    """The model after a rewrite that keeps what it computes, with its source looked after.
+
+    A model that has no source yet becomes its own, unless the rewrite `is_exact`.
+    """
     if is_streamlined(model):  # An integer graph has had all that a rewrite could do.
         return model
     if _is_rewriting.get() or (is_exact and not carried.has(model, SOURCE)):
@@ -69,7 +72,7 @@ def rewritten(model: ModelWrapper, rewrite: Edit, *, is_exact: bool = False) -> 
 
 
 def _ports(model: ModelWrapper) -> list[object]:
-    """Import may shrink the batch, in the source as well."""
+    """The inputs' types and shapes, without the batch, which import may shrink in the source."""
     names = [port.name for port in model.graph.input]
     shapes = (model.get_tensor_shape(name) or [] for name in names)
     return [*map(model.get_tensor_datatype, names), *(shape[1:] for shape in shapes)]
@@ -83,12 +86,12 @@ def source_of(model: ModelWrapper) -> ModelWrapper:
 
 
 def like(source: ModelWrapper, model: ModelWrapper) -> ModelWrapper:
+    """Gives the source the model's port names, input types and metadata, in place."""
     name_ports(source, model)
     carried.take_over_metadata(source, model)
     for port in source.graph.input:
-        if (datatype := model.get_tensor_datatype(port.name)) != source.get_tensor_datatype(
-            port.name
-        ):
+        datatype = model.get_tensor_datatype(port.name)
+        if datatype != source.get_tensor_datatype(port.name):
             source.set_tensor_datatype(port.name, datatype)
     return source
 

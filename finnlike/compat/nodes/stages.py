@@ -35,7 +35,7 @@ from finnlike.transformation.streamline import Streamline
 
 
 def converted(model: ModelWrapper, **changes: Any) -> ModelWrapper:
-    """With FINN's hardware nodes. The `changes` to the notes decide which nodes those are."""
+    """The model with FINN's hardware nodes. The `changes` to its notes decide which those are."""
     if is_parent(model):
         raise InputError(
             f"the hardware is in the child model: open the file that the attribute 'model' of "
@@ -61,7 +61,7 @@ def converted(model: ModelWrapper, **changes: Any) -> ModelWrapper:
 
 
 def extended(model: ModelWrapper, name: str, edit: Edit) -> ModelWrapper:
-    """After an edit at the ports, which is made to the source as well."""
+    """The model after an edit at its ports, which is made to its source as well."""
     if is_parent(model) or is_child(model):
         raise InputError(f"run {name} before CreateDataflowPartition")
     if is_converted(model):
@@ -93,7 +93,10 @@ def _edited_source(model: ModelWrapper) -> ModelWrapper:
 
 
 def _text_of(source: ModelWrapper) -> str:
-    """With its types, an output keeps the fixed-point type of the table that it comes from."""
+    """The source, imported and with its data types, as text for the metadata.
+
+    With its types, an output keeps the fixed-point type of the table that it comes from.
+    """
     if not is_streamlined(source):
         source, _ = InferDataTypes().apply(imported(restore_depthwise(source)))
     return carried.as_text(source)
@@ -124,7 +127,7 @@ def _view(source: str, dataflow: str, notes: Notes) -> ModelWrapper:
 
 
 def _take_over_attributes(new: list[HWCustomOp], old: list[HWCustomOp]) -> None:
-    """A node gets those of the one of its kind and size that stands in the same place."""
+    """Gives each new node the attributes of the old one of its kind and size in the same place."""
     before, after = ([(op.facts.kind, op.facts.products) for op in ops] for ops in (old, new))
     blocks = SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks()
     pairs = {new[b + step]: old[a + step] for a, b, size in blocks for step in range(size)}

@@ -62,7 +62,7 @@ def hardware_node(
 
 
 def _groups(design: Design, nodes: list[Node], order: list[Layer]) -> list[_Group]:
-    """A layer that FINN has no node for joins the one that writes its only input."""
+    """The layers of each node. One that FINN has no node for joins the writer of its only input."""
     groups = [_Group(node) for node in nodes]
     owners = {
         group.node.layer or group.node.place: group
@@ -103,7 +103,7 @@ class _View:
             self._open_output(name, port)
 
     def add(self, group: _Group, passing: list[Node]) -> None:
-        """The `passing` nodes come first, and only hand the group's first input on."""
+        """Adds the group's node, behind the `passing` ones, which only hand its first input on."""
         reads = group.layers[0].inputs
         inner = {name for layer in group.layers for name in layer.inputs}
         writes = [name for layer in group.layers for name in layer.outputs if name not in inner]
@@ -153,7 +153,10 @@ class _View:
         return GiveUniqueNodeNames().apply(model.cleanup())[0]
 
     def _open_input(self, stream: str) -> None:
-        """The node itself casts and flattens, which leaves the host a Transpose or a Reshape."""
+        """Drops the host's casts and flattening before a port, since FINN's node does those itself.
+
+        That leaves the host a Transpose or a Reshape.
+        """
         model, link = self._model, self._links[stream]
         made = {node.output[0]: node for node in self._before}
 
@@ -178,7 +181,7 @@ class _View:
         self._tensors[stream] = name
 
     def _open_output(self, stream: str, port: HostPort) -> None:
-        """The node itself casts, reshapes, and scales to an output's fixed-point type."""
+        """Drops the host's casts, reshapes and fixed-point scaling, which FINN's node does."""
         model, link = self._model, self._links[stream]
         readers = {node.input[0]: node for node in self._after if _is_glue(node)}
         chain = [stream]
@@ -254,7 +257,10 @@ def _products(layer: Layer) -> int:
 
 
 def _arrays(group: _Group) -> Iterator[tuple[str, NDArray[Any], DataType]]:
-    """For reading only. FINN has no form for a falling channel's thresholds."""
+    """The weights and thresholds that a node shows, for scripts to read.
+
+    FINN has no form for a falling channel's thresholds, so those are left out.
+    """
     for op in (layer.op for layer in group.layers):
         if isinstance(op, MatrixVector | Depthwise):
             weights = op.weights

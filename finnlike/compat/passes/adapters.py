@@ -22,7 +22,10 @@ _Apply = Callable[[Any, ModelWrapper], tuple[ModelWrapper, bool]]
 
 
 def _with_apply(theirs: type[Any], apply: _Apply) -> type[Any]:
-    """A subclass of the script's own gets their pass as it is, since it may do something else."""
+    """Their pass, with this `apply`.
+
+    A script's own subclass of it keeps theirs, since it may do something else.
+    """
 
     def chosen(self: Any, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
         method: _Apply = apply if type(self) is ours else theirs.apply
@@ -43,7 +46,7 @@ def _finished(theirs: type[Any], self: Any, model: ModelWrapper) -> ModelWrapper
 def keeping_source(
     theirs: type[Any], before: Edit | None = None, after: Edit | None = None
 ) -> type[Any]:
-    """For a pass that, with its default arguments, keeps what the graph computes.
+    """Adapts a pass that, with its default arguments, keeps what the graph computes.
 
     Some take only the forms that FINN's networks have. Conversion does their work for the others.
     """
@@ -70,7 +73,7 @@ def keeping_source(
 
 
 def lowering(theirs: type[Any]) -> type[Any]:
-    """The types tell whether the windows' zeros fit their input."""
+    """Adapts LowerConvsToMatMul. Types are inferred after it, to tell whether padding fits."""
     return keeping_source(theirs, _with_defaults, lambda x: InferDataTypes().apply(x)[0])
 
 
@@ -93,7 +96,7 @@ def stating_defaults(theirs: type[Any]) -> type[Any]:
 
 
 def _with_defaults(model: ModelWrapper) -> ModelWrapper:
-    """Their passes expect the attributes that PyTorch's old exporter always wrote."""
+    """States the attributes that PyTorch's old exporter always wrote, and qonnx's passes expect."""
     for node in model.graph.node:
         stated, defaults = attributes(node), dict[str, Any]()
         if node.op_type == "Flatten":
@@ -111,7 +114,7 @@ def _with_defaults(model: ModelWrapper) -> ModelWrapper:
 
 
 def extending_source(theirs: type[Any]) -> type[Any]:
-    """For a pass that adds nodes at a port."""
+    """Adapts a pass that adds nodes at a port, so that the source gets them too."""
 
     def apply(self: Any, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
         def edit(model: ModelWrapper) -> ModelWrapper:
@@ -149,7 +152,10 @@ def taking_any_export(theirs: Callable[..., ModelWrapper]) -> Callable[..., Mode
 
 
 def ours_where_shapes_are_fixed(theirs: type[Any]) -> type[Any]:
-    """Ours take one sweep. Theirs leave open what they cannot tell, where ours would refuse."""
+    """Adapts InferShapes or FoldConstants to run ours, which takes one sweep.
+
+    Where ours refuses, theirs runs, which leaves open what it cannot tell.
+    """
 
     def apply(self: Any, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
         folds = hasattr(self, "exclude_op_types")

@@ -20,7 +20,7 @@ from finnlike.transformation.general import GiveUniqueNodeNames
 
 
 class Implied(Transformation):
-    """Every design has what this pass would give it, so the graph stays as it is until then.
+    """Leaves the graph as it is, since every design gets what this pass of FINN's would give it.
 
     Conversion finds the narrowest types, and the hardware for transpositions and transposed
     convolutions. The shell brings the DMA, and every output has TLAST.
@@ -55,8 +55,8 @@ class Converting(Transformation):
         if not is_converted(model):
             changes |= {"old_names": self.old_names, "branches_abreast": True}
         model = stages.converted(model, **changes)
-        for op in hardware_ops(model) if self._mem_mode else ():
-            if op.facts.kind == self.gives_mem_mode_to:
+        for op in hardware_ops(model):
+            if self._mem_mode and op.facts.kind == self.gives_mem_mode_to:
                 op.set_nodeattr("mem_mode", self._mem_mode)
         return model, False
 

@@ -20,7 +20,7 @@ from finnlike.errors import InputError, ToolError
 
 
 class Refused(Transformation):
-    """Has no equivalent. It can be made, and says what to do instead when it is used."""
+    """A pass with no equivalent. It can be made, and says what to do instead when it is used."""
 
     remedy: ClassVar[str]
 
@@ -36,7 +36,10 @@ class Refused(Transformation):
 
 
 class SetExecMode(Transformation):
-    """A parent gets a copy of its child with the mode, and the child's file stays as it is."""
+    """Sets the simulator that runs the hardware nodes.
+
+    A parent gets a copy of its child with the mode, and the child's file stays as it is.
+    """
 
     def __init__(self, mode: str) -> None:
         self._mode = mode
@@ -54,7 +57,7 @@ class SetExecMode(Transformation):
 
 class _Parallel(Transformation):
     def __init__(self, num_workers: int | None = None) -> None:
-        """There is one design, and its compiler uses all cores."""
+        """Ignores `num_workers`: there is one design, and its compiler uses all cores."""
 
 
 class PrepareCppSim(_Parallel):
@@ -68,7 +71,7 @@ class PrepareCppSim(_Parallel):
 
 
 class CompileCppSim(PrepareCppSim):
-    """Also compiles it with g++."""
+    """Writes the HLS project, and compiles it with g++."""
 
     def apply(self, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
         model, _ = super().apply(model)

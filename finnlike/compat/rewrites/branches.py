@@ -100,7 +100,7 @@ class MoveTransposePastSplit(_PastSplit):
 
 
 class _PastJoin(Rule):
-    """Where each branch ends in a node of one of the `movable` types, one such follows the join."""
+    """Moves a node of a `movable` type behind a join, where every branch ends in one."""
 
     movable: tuple[str, ...]
 

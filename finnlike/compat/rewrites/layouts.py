@@ -71,7 +71,7 @@ class _ChannelsLast(Rule):
     movable: tuple[str, ...]
 
     def make_channels_last(self, node: NodeProto, edit: Editor) -> bool:
-        """Whether it could."""
+        """Changes the node to work on NHWC, and returns whether it could."""
         if node.op_type == "MaxPool":
             node.op_type, node.domain = "MaxPoolNHWC", QONNX_DOMAIN
             return True
@@ -180,7 +180,7 @@ class MoveFlattenPastAffine(Rule):
 
 
 class MoveFlattenPastTopK(Rule):
-    """Where only the indices are used."""
+    """Moves a Flatten behind a TopK of which only the indices are used."""
 
     op_types = ("Flatten",)
 

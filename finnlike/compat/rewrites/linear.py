@@ -63,7 +63,7 @@ class MoveScalarMulPastConvTranspose(_MovePast):
 
 
 class MoveScalarLinearPastInvariants(_MovePast):
-    """Past the nodes that only move or average values."""
+    """Moves a sum or product with a scalar past the nodes that only move or average values."""
 
     op_types = (*LINEAR, "Div")
     past = ("GlobalAveragePool", "Reshape", "Transpose", "Flatten", "Slice", "Squeeze", "Unsqueeze")
@@ -81,7 +81,7 @@ class MoveScalarAddPastMatMul(_MovePast):
 
 
 class MoveAddPastConv(_MovePast):
-    """Not with padding, whose zeros the sum does not reach."""
+    """Moves a sum past a Conv, unless that pads, since the sum does not reach its zeros."""
 
     op_types, past = ("Add",), ("Conv",)
 
@@ -108,7 +108,7 @@ class MoveMulPastDWConv(_MovePast):
 
 
 class MoveMulPastMaxPool(_MovePast):
-    """Not a negative factor, which would need the minimum."""
+    """Moves a product past a MaxPool, unless a factor is negative and would need the minimum."""
 
     past = ("MaxPool",)
 

@@ -6,11 +6,12 @@ import numpy as np
 from onnx import NodeProto
 
 from finnlike.compat.rewrites.rule import Array, Editor, Rule, is_a, set_attributes, varying_axes
-from finnlike.compat.rewrites.thresholds import least_that, threshold_node
+from finnlike.compat.rewrites.thresholds import threshold_node
 from finnlike.core.datatype import DataType
 from finnlike.core.execution.prepared_node import evaluate_node
 from finnlike.core.graph.layouts import layout_with_channels_at
 from finnlike.core.graph.nodes import attributes
+from finnlike.core.kernels.bisection import least_that
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.tensor_types import standard_opset
 

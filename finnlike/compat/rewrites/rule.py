@@ -40,7 +40,7 @@ def varying_axes(values: Array, rank: int) -> list[int]:
 
 
 class Editor:
-    """A tensor keeps its name only while it keeps its values. Nodes stay in their order."""
+    """Edits a graph for rules. Nodes stay in order, and a tensor whose values change is renamed."""
 
     def __init__(self, model: ModelWrapper) -> None:
         self.model, self.graph = model, model.graph
@@ -98,7 +98,7 @@ class Editor:
         return name
 
     def set_constant(self, node: NodeProto, values: ArrayLike, position: int = 1) -> None:
-        """Cleaning up has given each node constants of its own."""
+        """Replaces the values of a node's constant, which after cleaning up no other node reads."""
         name, old = node.input[position], self.constant(node, position)
         assert old is not None
         self.model.set_initializer(name, new := np.asarray(values, old.dtype))
@@ -108,7 +108,7 @@ class Editor:
             )
 
     def swap(self, first: NodeProto, second: NodeProto, *, like: str) -> None:
-        """`second` goes ahead, and gives a tensor with the shape and the layout of `like`."""
+        """Moves `second` ahead of `first`. The tensor between gets `like`'s shape and layout."""
         between, ahead, behind = self.new_tensor(like), copied(second), copied(first)
         self.model.set_tensor_layout(between, self.model.get_tensor_layout(like))
         ahead.input[0], ahead.output[0] = first.input[0], between
@@ -118,7 +118,7 @@ class Editor:
         self._readers = None
 
     def fuse(self, first: NodeProto, second: NodeProto, *, into: NodeProto) -> None:
-        """One of the two now does the work of both."""
+        """Removes one of two nodes in a row, since `into` now does the work of both."""
         if into is second:
             second.input[0] = first.input[0]
         else:
@@ -126,7 +126,7 @@ class Editor:
         self.replace([first if into is second else second], [])
 
     def append(self, node: NodeProto, op_type: str, values: ArrayLike) -> None:
-        """The node's old result is now that of an `op_type` of its new one and the values."""
+        """Puts an `op_type` with these values behind the node. It takes over the result's name."""
         result, between = node.output[0], self.new_tensor(node.output[0])
         node.output[0] = between
         added = helper.make_node(op_type, [between, self.new_constant(values)], [result])
@@ -134,14 +134,14 @@ class Editor:
         self._readers = None
 
     def prepend(self, node: NodeProto, op_type: str, values: ArrayLike) -> None:
-        """The node's first input now goes through an `op_type` with the values."""
+        """Puts an `op_type` with these values ahead of the node's first input."""
         given, node.input[0] = node.input[0], self.new_tensor(node.input[0])
         added = helper.make_node(op_type, [given, self.new_constant(values)], node.input[:1])
         self.graph.node.insert(self._position(node), added)
         self._readers = None
 
     def replace(self, old: Sequence[NodeProto], new: Sequence[NodeProto]) -> None:
-        """The new ones stand where the last of the old ones did."""
+        """Removes the old nodes, and puts the new ones where the last of them stood."""
         positions = sorted(map(self._position, old), reverse=True)
         for node in reversed(new):
             self.graph.node.insert(positions[0] + 1, node)
@@ -171,7 +171,7 @@ class Rule(Transformation):
 
     @abstractmethod
     def rewrite(self, node: NodeProto, edit: Editor) -> bool:
-        """Whether it changed the graph."""
+        """Tries the rule at this node, and returns whether it changed the graph."""
 
     def apply(self, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
         if not any(is_a(node, *self.op_types) for node in model.graph.node):

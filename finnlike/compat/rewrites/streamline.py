@@ -33,7 +33,10 @@ def through(model: ModelWrapper, *passes: Transformation) -> ModelWrapper:
 
 
 def _theirs(model: ModelWrapper, path: str, *op_types: str) -> ModelWrapper:
-    """qonnx's passes can take seconds to find nothing, and do not look at a node's domain."""
+    """Runs a pass of qonnx, if the model has such nodes and all are standard ones.
+
+    qonnx's passes can take seconds to find nothing, and do not look at a node's domain.
+    """
     found = [node for node in model.graph.node if node.op_type in op_types]
     if not found or any(map(domain_of, found)):
         return model
@@ -68,7 +71,7 @@ class ConvertQONNXtoFINN(Transformation):
 
 
 def imported_with_markers(model: ModelWrapper) -> ModelWrapper:
-    """Import drops a DebugMarker, so these go through it under another domain."""
+    """The imported model with its DebugMarkers, which pass the import under another domain."""
     for node in model.get_nodes_by_op_type("DebugMarker"):
         node.domain = QONNX_DOMAIN
         register_custom_op(_ASIDE, node.op_type, type(getCustomOp(node)))

@@ -1,36 +1,16 @@
 """Takes the nodes around a MultiThreshold into it."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 from onnx import NodeProto, helper
 
-from finnlike.compat.rewrites.rule import Array, Editor, Rule, set_attributes, varying_axes
+from finnlike.compat.rewrites.rule import Editor, Rule, set_attributes, varying_axes
 from finnlike.core.datatype import DataType
 from finnlike.core.graph.domains import QONNX_DOMAIN
 from finnlike.core.graph.layouts import channel_axis, layout_with_channels_at
 from finnlike.core.graph.nodes import attributes
+from finnlike.core.kernels.bisection import least_that
 
 THRESHOLD = "MultiThreshold"
-
-
-def least_that(reaches: Callable[[Array], Array], shape: Sequence[int]) -> Array:
-    """For each element, the least float32 that passes a test which all larger ones pass too.
-
-    Thresholds that are found so decide every float32 as the nodes that they replace did.
-    """
-
-    def numbered(ranks: Array) -> Array:
-        return np.copysign(abs(ranks).astype(np.int32).view(np.float32), ranks, dtype=np.float32)
-
-    infinity = int(np.float32(np.inf).view(np.int32))
-    failing, passing = np.full(shape, -infinity), np.full(shape, infinity)
-    with np.errstate(all="ignore"):
-        for _ in range(32):
-            middle = (failing + passing + 1) >> 1
-            passes = reaches(numbered(middle))
-            failing, passing = np.where(passes, failing, middle), np.where(passes, middle, passing)
-    return numbered(passing)
 
 
 def threshold_node(x: str, thresholds: str, y: str, **stated: object) -> NodeProto:
@@ -70,7 +50,7 @@ class AbsorbAddIntoMultiThreshold(_AbsorbAhead):
 
 
 class AbsorbMulIntoMultiThreshold(_AbsorbAhead):
-    """Positive factors only; FactorOutMulSignMagnitude makes those."""
+    """Takes positive factors into the thresholds. FactorOutMulSignMagnitude makes them positive."""
 
     op_types = ("Mul",)
 
@@ -127,7 +107,7 @@ class MoveMaxPoolPastMultiThreshold(Rule):
 
 
 class ConvertSignToThres(Rule):
-    """As in FINN, 0 then gives 1."""
+    """Turns a Sign into one threshold. As in FINN, 0 then gives 1."""
 
     op_types, is_edit = ("Sign",), True
 
@@ -136,7 +116,7 @@ class ConvertSignToThres(Rule):
 
 
 class SignToThresholds(Rule):
-    """With 0 for 0."""
+    """Turns a Sign into two thresholds, so that 0 still gives 0."""
 
     op_types = ("Sign",)
 

@@ -69,7 +69,7 @@ def _shape_of(topology: str) -> tuple[int, ...]:
 
 
 def resize_smaller_side(target_pixels: int, img: Any) -> Any:
-    """Of a Pillow image, bilinearly."""
+    """A Pillow image, scaled bilinearly so that its smaller side has this many pixels."""
     size = [int(side * target_pixels / min(img.size)) for side in img.size]
     return img.resize(size, import_module("PIL.Image").Resampling.BILINEAR)
 

@@ -20,7 +20,10 @@ __all__ = ["CppBuilder", "get_finn_root", "showInNetron", "showSrc", "which"]
 def showInNetron(
     model_filename: str | os.PathLike[str], localhost_url: str | None = None, port: int | None = 0
 ) -> "NetronView | None":
-    """In a notebook, on 127.0.0.1. A script gets a line, since its server would end with it."""
+    """Shows the graph in a notebook, served on 127.0.0.1.
+
+    A script only prints the command for it, since its server would end with it.
+    """
     model = ModelWrapper(model_filename)
     if in_notebook():
         return model.show_in_netron(port=port or 0)

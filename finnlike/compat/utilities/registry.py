@@ -4,7 +4,7 @@ import re
 
 from onnx import NodeProto
 
-from finnlike.compat.nodes.kinds import DOMAIN, PARTITION
+from finnlike.compat.nodes.kinds import DOMAIN, is_hardware
 from finnlike.core.custom_op import CustomOp
 from finnlike.core.datatype import DataType
 from finnlike.core.graph.domains import QONNX_DOMAIN, canonical_domain
@@ -17,7 +17,7 @@ def resolve_datatype(name: str) -> DataType:
 
 
 def _register(domain: str, name: str, cls: type[CustomOp]) -> None:
-    """A name that ends in `_v2` serves from version 2 of the domain."""
+    """Registers an operator. A name that ends in `_v2` serves from version 2 of the domain."""
     op_type, _, version = re.sub(r"_v(\d+)$", r" \1", name).partition(" ")
     register_custom_op(domain, op_type, cls, int(version or 1))
 
@@ -48,7 +48,7 @@ def get_supported_versions(domain: str, op_type: str) -> list[int]:
 
 
 def is_fpgadataflow_node(node: NodeProto | None) -> bool:
-    return node is not None and node.domain.startswith(DOMAIN) and node.op_type != PARTITION
+    return node is not None and is_hardware(node)
 
 
 def is_hls_node(node: NodeProto | None) -> bool:

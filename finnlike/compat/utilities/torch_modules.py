@@ -6,7 +6,7 @@ import torch
 
 
 class ToTensor(torch.nn.Module):
-    """From bytes to values between 0 and 1."""
+    """Scales bytes to values between 0 and 1."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x / 255
