@@ -155,7 +155,7 @@ class _Finder(MetaPathFinder, Loader):
         return _Alias(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        """Its names are looked up as they are asked for."""
+        """Does nothing, since an alias looks its names up as they are asked for."""
 
 
 _FINDER = _Finder()

@@ -17,7 +17,7 @@ def lane_luts(a_bits: int, b_bits: int) -> float:
 
 
 class HardwareCost:
-    """Each layer's multipliers, adders and weight memory, all built from LUTs.
+    """Estimates each layer's multipliers, adders and weight memory, as if all were LUTs.
 
     Without `cycles` a frame, the largest activation streams at one element a cycle.
     """

@@ -6,7 +6,7 @@ from finnlike.transformation.streamline.source import Source
 
 
 def spelt_out_normalizations(flow: Flow) -> dict[str, str]:
-    """For each of their nodes, by name, the tensor that is normalized."""
+    """The tensor that is normalized, by the name of each node of such a normalization."""
     source, found = Source(flow.model), {}
     for node in flow.nodes:
         if normalization := spelt_out_from(source, node):
