@@ -36,11 +36,12 @@ def tfc(bench: Bench) -> Table:
     cppsim, rtlsim = (_engine(bench, case, name, batches[-1]) for name in ("cppsim", "rtlsim"))
     qonnx, hls4ml = _qonnx(bench, case, table, batches), _hls4ml(bench, case, table)
     _add_rows(table, [*python, cppsim, rtlsim, *qonnx, *hls4ml])
-    _add_work(bench, case, table, cppsim, rtlsim)
+    _add_work(bench, case, table, cppsim, rtlsim, share_goal=10)
     _add_ratios(table, python[0], qonnx[:1], goal=20)
-    _add_ratios(table, python[-1], qonnx[1:], goal=20)
+    _add_ratios(table, python[1], qonnx[1:2], goal=5)
+    _add_ratios(table, python[-1], qonnx[-1:], goal=5)
     _add_ratios(table, cppsim, hls4ml, goal=100)
-    _add_ratios(table, rtlsim, hls4ml, goal=10)
+    _add_ratios(table, rtlsim, hls4ml, goal=25)
     return table
 
 
@@ -53,8 +54,9 @@ def cnv(bench: Bench) -> Table:
     rtlsim = _engine(bench, case, "rtlsim", batches[0])
     qonnx = _qonnx(bench, case, table, batches)
     _add_rows(table, [*python, cppsim, rtlsim, *qonnx])
-    _add_work(bench, case, table, cppsim, rtlsim)
-    _add_ratios(table, python[-1], qonnx, goal=2)
+    _add_work(bench, case, table, cppsim, rtlsim, share_goal=25)
+    _add_ratios(table, python[0], qonnx[:1], goal=2)
+    _add_ratios(table, python[-1], qonnx[-1:], goal=4)
     _add_ratios(table, cppsim, qonnx, goal=1)
     return table
 
@@ -124,7 +126,9 @@ def _add_rows(table: Table, rates: Sequence[_Rate]) -> None:
     ]
 
 
-def _add_work(bench: Bench, case: Case, table: Table, cppsim: _Rate, rtlsim: _Rate) -> None:
+def _add_work(
+    bench: Bench, case: Case, table: Table, cppsim: _Rate, rtlsim: _Rate, share_goal: int
+) -> None:
     accelerator = bench.accelerator(case)
     counts = json.loads((accelerator.output_dir / "report/op_and_param_counts.json").read_text())
     products = cppsim.cpu * sum(n for key, n in counts["total"].items() if key.startswith("op_mac"))
@@ -137,7 +141,7 @@ def _add_work(bench: Bench, case: Case, table: Table, cppsim: _Rate, rtlsim: _Ra
     measure(["g++", "-O2", "-march=native", "-o", program, Path(__file__).parent / "int8_peak.cpp"])
     peak = float(measure([program]).output)
     table.note("One core's int8 peak, 10^9 a second", peak / 1e9)
-    table.note("C simulation's share of that peak, %", 100 * products / peak)
+    table.at_least("C simulation's share of that peak, %", 100 * products / peak, share_goal)
 
 
 def _add_ratios(table: Table, ours: _Rate, peer: Sequence[_Rate], goal: int) -> None:
