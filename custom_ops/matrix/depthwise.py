@@ -81,7 +81,7 @@ class Depthwise(Accumulating, TakesTurns):
 
     def stages(self, delays: Delays) -> list[Stage]:
         weights = Read.of(delays, self.family, *self._weight_shape, self._weight_style)
-        reads = weights.from_a_counter(delays.wire), Read(loads=self.inputs[0].bits)
+        reads = weights.from_a_counter(delays), Read(loads=self.inputs[0].bits)
         bank = self._bank(delays, self.output_type.bitwidth())
         return self._channel.between(delays, reads, bank, self.pe, slow=self._retimed)
 

@@ -63,7 +63,7 @@ class MatrixEngine:
         if self._ring_depth:
             ring = self._slots, self._beat_bits, self._ring_style
             inputs = ring_read(delays, self.array.family, *ring)
-        reads = inputs, weights.from_a_counter(delays.wire)
+        reads = inputs, weights.from_a_counter(delays)
         return self.array.between(delays, reads, Read(), slow=self._retimed)
 
     def schedule(self, vectors: int, latency: int) -> Schedule:

@@ -106,7 +106,7 @@ class Elementwise(Channelwise, Pipelined):
             shape, waiting = self._factor_shape, sum(port.bits for port in self.inputs)
             read = Read.of(delays, self.family, *shape, styles.cheaper_rom(*shape))
             held = waiting + shape[1] * (self._words > 1)
-            reads = [read.from_a_counter(delays.wire)]
+            reads = [read.from_a_counter(delays)]
             stages[:0] = reading("factors", reads, waiting, held, cut=Register.ALWAYS)
         if self.function == "add":
             stages.append(adder(delays, "a sum", self.output_type.bitwidth(), self.outputs[0].bits))

@@ -205,9 +205,7 @@ class Requantize(Channelwise, Pipelined):
     def stages(self, delays: Delays) -> list[Stage]:
         sum_bits = self._sum_type.bitwidth()
         shapes = ((rom.words, rom.bits, rom.style) for rom in self._roms)
-        reads = (
-            Read.of(delays, self.family, *shape).from_a_counter(delays.wire) for shape in shapes
-        )
+        reads = (Read.of(delays, self.family, *shape).from_a_counter(delays) for shape in shapes)
         waiting = self.inputs[0].bits
         held = waiting + sum(rom.bits for rom in self._roms if rom.words > 1)
         multiplying = self._products.stages(delays)

@@ -132,14 +132,11 @@ class Threshold(Channelwise, Pipelined):
             width, copies = (bits, self.pe) if level else (self.pe * bits, 1)
             read = Read.of(delays, self.family, words, width, style)
             read = Read() if self._is_fused(level) else read._replace(loads=read.loads * copies)
-            # Only the latest outcome comes late, and synthesis lets it skip a table's first levels.
-            late = delays.table(max(2, words // 8), bits) if level else delays.wire
-            read = read.from_a_counter(late)
+            read = read if level else read.from_a_counter(delays)
             fetch, hold = reading(
                 work, [read], waiting, waiting + self.pe * bits, cut=Register.USUAL
             )
-            stages.append(deciding._replace(bits=waiting))
-            stages.append(fetch._replace(bypassed=None) if level else fetch)
+            stages += [deciding._replace(bits=waiting), fetch]
             stages.append(hold._replace(cut=Register.USUAL) if self._retimed else hold)
             delay = delays.add(bits) + delays.carry * bits + delays.lut
             delay += self._is_fused(level) * delays.fan(bits)

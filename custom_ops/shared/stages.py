@@ -71,9 +71,9 @@ class Read(NamedTuple):
     launch: float = 0  # of that one
     counted: float = 0  # like `address`, but from a counter, so it does not wait for the data
 
-    def from_a_counter(self, of_data: float) -> "Read":
-        """The data takes only so long to reach the read register."""
-        return self._replace(address=min(self.address, of_data), counted=self.address)
+    def from_a_counter(self, delays: Delays) -> "Read":
+        """The same read, at an address from a counter. The data only has to reach its register."""
+        return self._replace(address=min(self.address, delays.wire), counted=self.address)
 
     @staticmethod
     def of(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
+from statistics import fmean
 
 from finnlike.clocking.handshakes import Handshake, from_outside, to_outside
 from finnlike.clocking.operator_paths import HANDSHAKE, stages_of
@@ -24,7 +25,7 @@ class Path:
     layer: Layer  # in which that lies
     layers: tuple[str, ...]  # all that it crosses, in order
     streams: tuple[str, ...] = ()  # along which it carries data
-    bits: int = 1  # side by side, where it is broadest
+    bits: float = 1  # side by side, on average
 
     @property
     def label(self) -> str:
@@ -79,7 +80,7 @@ def data_paths(design: Design, delays: Delays) -> Iterator[Path]:
             most = max(places, key=lambda place: max(place.stage.passed, place.stage.beside))
             names = tuple(name for name, _ in groupby(place.layer.name for place in places))
             streams = tuple(place.stream for place in places if place.stream)
-            bits = max(place.stage.bits for place in places)
+            bits = fmean([x.stage.bits for x in places if x.stage.passed and x.stage.bits] or [1])
             yield Path(run.logic, most.stage.work, most.layer, names, streams, bits)
 
 

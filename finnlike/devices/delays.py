@@ -42,7 +42,7 @@ class Delays:
         """How much longer the paths of a design of this size are, as its wires reach further."""
         return float(max(1, luts / self.compact_luts) ** _STRETCH)
 
-    def likely(self, logic: float, bits: int) -> float:
+    def likely(self, logic: float, bits: float) -> float:
         """What a router will probably make of a path that is `bits` broad.
 
         The delays allow for the worst of many wires, so a long path of few bits fares better.
