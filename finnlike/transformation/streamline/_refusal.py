@@ -34,8 +34,8 @@ def refusal(source: Source, shortfall: Shortfall) -> str:
     if is_recurrent(nodes[-1]) and not any(_is_rounded(source, node) for node in nodes):
         return (
             f"{describe(nodes[-1])} cannot become hardware: the proven range of its state is too "
-            f"wide for fixed point. Even with up to {MOST_BITS} bits, a step could leave it "
-            f"further off than is allowed; {STATE_REMEDY}"
+            f"wide for fixed point, or its values too faint. Even with up to {MOST_BITS} bits, a "
+            f"step could leave it further off than is allowed; {STATE_REMEDY}"
         )
     first = next((node for node in nodes if _is_rounded(source, node)), nodes[-1])
     while is_move(first) and source.producers.get(first.input[0]) in nodes:

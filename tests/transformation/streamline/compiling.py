@@ -38,9 +38,13 @@ class Compiled:
 
     def __call__(self, *frames):
         """Frames replace the batch axis. Gives the one output, or a list of them."""
-        host, feed = self.host, self.feed(*frames)
-        agreement = compare_with_source(self.source, self.checkpoints, host, feed)
+        feed = self.feed(*frames)
+        agreement = compare_with_source(self.source, self.checkpoints, self.host, feed)
         self.ties, self.near_tie = agreement.ties, agreement.near_tie
+        return self.unverified(*frames)
+
+    def unverified(self, *frames):
+        host, feed = self.host, self.feed(*frames)
         inputs = dict(zip(self.design.inputs, host.to_streams(feed), strict=True))
         streams = self.design.reference(inputs)
         results = host.from_streams([streams[name] for name in self.design.outputs], feed)

@@ -3,8 +3,10 @@
 import warnings
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import NodeProto
 
 from finnlike.core.graph.nodes import describe
@@ -44,6 +46,7 @@ from finnlike.transformation.streamline.values.precision import REMEDY, Precisio
 
 # In errors of one step.
 _RESIDUE = 64
+_FRAMES = 4
 # In place of more quantizers, for which the node has no place.
 STATE_REMEDY = (
     "use bounded activations such as Tanh, fewer steps, or a quantized cell such as Brevitas's "
@@ -138,17 +141,35 @@ def _run(
     for number, state in enumerate(nexts):
         if error := float(state.view.stream.errors.max()):
             # A state that no output shows gets layers only for measuring, which nothing reads.
-            _require_close(source, runs[number] if number < shown else over_steps(state), error)
+            run = runs[number] if number < shown else over_steps(state)
+            size = _size_in_design(source, run, error) or _size_in_model(source, node, number)
+            bearable = min(OF_SIZE * size or np.inf, STEP_ERROR)
+            source.proof.require(error * float(run.scale.max()), bearable)
 
     return runs, CellPoints(whole.view.stream.name, tuple(nexts), cell.checkpoints)
 
 
-def _require_close(source: Source, run: Affine, error: float) -> None:
+def _size_in_design(source: Source, run: Affine, error: float) -> float:
     """Of a state that one step may leave so many codes off."""
     # What the roundings leave of a zero says nothing about a size.
     ordinary = SELECT(MAXIMUM(X, -X) - _RESIDUE * error, run.expression, 0)
-    size = source.proof.probes.size(run.view, ordinary)
-    source.proof.require(error * float(run.scale.max()), min(OF_SIZE * size or np.inf, STEP_ERROR))
+    return source.proof.probes.size(run.view, ordinary)
+
+
+def _size_in_model(source: Source, node: NodeProto, state: int) -> float:
+    """Only the node itself tells a state that is zero from one that those roundings drown."""
+    rng = np.random.default_rng(0)
+
+    def usual(name: str) -> NDArray[Any]:
+        if source.executor.is_constant(name):
+            return source.executor.constants[name]
+        x = source.live(name)
+        size = source.proof.probes.size(x.view, x.expression)
+        return rng.uniform(-size, size, (_FRAMES, *source.shape(name))).astype(np.float32)
+
+    results = source.executor.run_node(node, [usual(name) if name else None for name in node.input])
+    shown = (n for n, name in enumerate(node.output) if name and state_in(n) == state)
+    return max((float(np.abs(results[n]).max()) for n in shown), default=0.0)
 
 
 def _start(
