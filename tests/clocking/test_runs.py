@@ -58,3 +58,11 @@ def test_a_memory_that_a_counter_addresses_is_read_while_the_data_is_on_its_way(
     for choose in (best_cuts, latest_cuts):
         assert choose(row, logic) == "001"
         assert choose(row, logic - 0.5) != "001"
+
+
+def test_a_run_starts_with_its_registers_own_delay_and_waits_for_its_longest_carry():
+    row = [Stage("", 1, 8, launch=4), Stage("", 2, 8, ripple=0.5), Stage("", 3, 8, ripple=0.25)]
+    assert [run.logic for run in runs(row, "101")] == [1, 4 + 2 + 3 + 0.5]
+    assert [run.logic for run in runs(row, "011")] == [1 + 2 + 0.5, 3 + 0.25]
+    for choose in (best_cuts, latest_cuts):
+        assert [choose(row, limit) for limit in (6.5, 6.4)] == ["001", "011"]

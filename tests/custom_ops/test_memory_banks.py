@@ -159,6 +159,14 @@ def test_the_banks_of_constants_fill_their_blocks():
     assert costs_of(FAMILY).rom(1536, 100, "block").bram18 == 9
 
 
+@pytest.mark.parametrize(
+    ("words", "bits", "urams"), [(4096, 72, 1), (4097, 36, 1), (16_384, 10, 1), (16_385, 10, 2)]
+)
+def test_banks_share_an_ultraram_only_in_whole_bytes(words, bits, urams):
+    # One has 4096 rows of 8 bytes, each of 9 bits with a write enable. So 10 bits take two.
+    assert costs_of(FAMILY).ram(words, bits, "ultra").uram == urams
+
+
 def test_a_file_in_banks_compares_equal_to_a_plain_one():
     values = np.random.default_rng(0).integers(-16, 16, (1400, 9))
     memory = Memory(values, DataType["INT5"], "block")

@@ -76,6 +76,28 @@ def test_a_known_part_brings_its_family_and_resources(device):
     assert board.dram.bandwidth(100) == 48
 
 
+@pytest.mark.parametrize("resources", ["", "[resources]\nLUT = 1000"])
+def test_a_speed_grade_counts_only_with_the_delays_of_its_own_family(device, resources):
+    def speed(family):
+        device.write_text(f'part = "xczu7ev-ffvc1156-2-e"\n{family}\n{resources}')
+        return find_board(device).part.speed
+
+    assert speed("") == pytest.approx(775 / 464)  # MHz of its DSPs, and of the slowest 7 series'
+    assert speed('family = "generic"') == 1
+
+
+def test_external_memory_gives_three_fifths_of_its_peak_or_what_three_ports_carry(device):
+    device.write_text(TEXT + "[dram]\ngigabytes_a_second = 5\nport_bits = 64\n", "utf-8")
+    dram = find_board(device).dram
+    assert (dram.bandwidth(200), dram.bandwidth(100)) == pytest.approx((120, 3 * 64))
+
+
+def test_a_design_may_take_the_last_cell(device):
+    board = find_board(device)
+    assert board.shortfall(Resources(lut=24_624, ff=24_000, bram18=33)) == ""
+    assert board.shortfall(Resources(lut=24_624, bram18=34)).startswith("34 BRAM_18K, 1 more than")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -18,9 +18,11 @@ FRAMES = np.rint(noise(24, WIDTH) * 40).clip(-128, 127)
 QUANTIZED = "q = QuantizeLinear(last, step, zero)\n y = DequantizeLinear(q, step, zero)"
 
 
-def deep(layers, ending="y = Identity(last)", activation="Relu", per_channel=False, gain=1.0):
+def deep(
+    layers, ending="y = Identity(last)", activation="Relu", per_channel=False, gain=1.0, **more
+):
     """Dense layers of 8-bit weights that keep the size of their values, and no quantizer."""
-    body, constants = "a0 = Mul(x, first)\n", {"first": 0.025 * gain}
+    body, constants = "a0 = Mul(x, first)\n", {"first": 0.025 * gain, **more}
     for n in range(layers + 1):
         scale = (2 / WIDTH) ** 0.5 / 73 * (1 + per_channel * noise(WIDTH, seed=n) / 8)
         constants[f"w{n}"] = levels(-127, 127, WIDTH + 2, WIDTH, seed=n)[:-2]
@@ -70,6 +72,18 @@ def test_twelve_are_refused_at_the_first_whatever_the_result_is(ending):
     with pytest.raises(InputError, match=r"^node 'Relu_4' \(Relu\).*finnlike quantize") as caught:
         Compiled(model, "INT8")
     assert blockers(import_source(model, "INT8")) == [str(caught.value)]
+
+
+def test_the_quantizers_inside_a_recurrent_cell_are_results_too():
+    weights = ["of_x"] * 4 + ["of_h"] * 4 + ["none"] * 4
+    inputs = ", ".join(["steps", "start", "start", *weights, *["step, nought, bits"] * 11])
+    ending = f"steps = Unsqueeze(last, first_axis)\n y, h, c = q.QuantLSTMCell({inputs})"
+    constants = {"of_x": levels(-7, 7, 2, WIDTH) / 64, "of_h": levels(-7, 7, 2, 2) / 8}
+    constants |= {"none": np.zeros(2, "f"), "start": np.zeros((1, 2), "f"), "first_axis": [0]}
+    constants |= {"nought": 0.0, "bits": 6.0}
+    assert "Recurrence" in Compiled(deep(1, ending, **constants), "INT8").ops
+    with pytest.raises(InputError, match=r"the result at .*QuantLSTMCell.*finnlike quantize"):
+        Compiled(deep(12, ending, **constants), "INT8")
 
 
 def test_the_widest_design_is_the_same_in_all_engines(tmp_path):
