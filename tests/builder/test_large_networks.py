@@ -12,7 +12,6 @@ from finnlike.builder.source_model import import_source
 from finnlike.core.datatype import DataType
 from finnlike.core.registry import getCustomOp
 from finnlike.custom_ops.matrix.matrix_vector import MatrixVector
-from finnlike.devices.catalogue import find_board
 from finnlike.errors import InputError, VerificationError
 from finnlike.report.advice import advice
 from finnlike.report.findings import Findings
@@ -22,6 +21,8 @@ from tests.custom_ops.random_ops import side_by_side
 from tests.small_models import Net, mlp
 
 HOSTED = ("Streamed", "Tiled", "Loaded", "External")
+# Three fifths of the 2.1 GB/s of its DDR3, which has 16 bits at 1,050 MT/s.
+PYNQ_BYTES_A_SECOND = 0.6 * 2.1e9
 
 
 def pinned(model, *pins):
@@ -88,7 +89,7 @@ def test_weights_stream_in_only_if_they_do_not_fit(tmp_path, board, channels, ki
     for layer in hosted_layers(built):
         fetched = 8 * 9 * channels**2 * 16 // layer["folding"]["tile"]
         assert layer["folding"]["tile"] > 1
-        assert fetched / layer["cycles"] <= find_board(board).dram.bandwidth(100)
+        assert fetched / layer["cycles"] <= PYNQ_BYTES_A_SECOND * 8 / 100e6
 
 
 def test_a_prime_number_of_tokens_shares_each_fetch_of_the_weights(tmp_path):
@@ -112,7 +113,7 @@ def test_a_rate_beyond_the_bandwidth_is_answered_with_the_rate_that_it_allows(tm
     with pytest.warns(UserWarning, match="GB/s from external memory"):
         built = build(model, tmp_path / "out", target_cycles=64, estimate_only=True, quiet=True)
     # A frame fetches each of 4,096 bytes once.
-    best = find_board("Pynq-Z1").dram.bandwidth(100) * 100e6 / (4096 * 8)
+    best = PYNQ_BYTES_A_SECOND / 4096
     assert (
         f"0.0041 MB from it, which allows at most {best:,.0f} frames/s"
         in advice(Findings(built.summary))[0].finding

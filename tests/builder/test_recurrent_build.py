@@ -6,16 +6,17 @@ import numpy as np
 import onnx
 import pytest
 
-from finnlike import build
+from finnlike import build, load
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.dataflow.partition import read_partition
 from finnlike.devices.catalogue import find_board
 from finnlike.folding.estimates import design_resources
 from finnlike.folding.sizing import fold_and_size
-from tests.transformation.streamline.compiling import Compiled
-from tests.transformation.streamline.test_recurrent import recurrent
+from tests.transformation.streamline.compiling import Compiled, levels, onnxruntime_outputs
+from tests.transformation.streamline.test_recurrent import INPUTS, recurrent
 
 STEPS, PERIOD = 5, 60
+MODEL = recurrent("RNN", "bH", STEPS)
 
 
 def summary_of(folder):
@@ -24,8 +25,8 @@ def summary_of(folder):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, model = tmp_path_factory.mktemp("built") / "rnn", recurrent("RNN", "bH", STEPS)
-    build(model.model, folder, input_datatype="INT8", target_cycles=STEPS * PERIOD, quiet=True)
+    folder = tmp_path_factory.mktemp("built") / "rnn"
+    build(MODEL.model, folder, input_datatype="INT8", target_cycles=STEPS * PERIOD, quiet=True)
     return folder
 
 
@@ -33,6 +34,14 @@ def test_all_engines_agree_and_the_rtl_keeps_its_predicted_cycles(folder):
     summary = summary_of(folder)
     assert summary["cycles_per_frame"] <= STEPS * PERIOD
     assert [level["mismatches"] for level in summary["verification"].values()] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("engine", ["cppsim", "rtlsim"])
+def test_the_code_gives_what_onnxruntime_gives(folder, engine):
+    x = levels(-128, 127, 10, STEPS * INPUTS)
+    ours, theirs = load(folder).run(x, engine), onnxruntime_outputs(MODEL, x)
+    for name, wanted in zip("yh", theirs, strict=True):
+        np.testing.assert_allclose(ours[name], wanted, rtol=0, atol=2.0**-16)
 
 
 @pytest.mark.parametrize("stage", ["streamlined", "design"])

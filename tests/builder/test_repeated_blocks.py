@@ -11,6 +11,7 @@ from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.onnx_exec import execute_onnx
 from finnlike.errors import InputError
 from tests.builder.encoders import small_encoder
+from tests.builder.oracle import answers
 from tests.core.graphs import noise
 from tests.small_models import Net, mlp
 
@@ -66,12 +67,10 @@ def test_other_targets_are_met_on_one_copy(tmp_path, target):
 
 
 def test_a_saved_design_runs_and_builds_again(tmp_path):
-    built, frame = build(DENSE, tmp_path / "first", target_cycles=2000, **QUICK), noise(1, 16)
+    built, frames = build(DENSE, tmp_path / "first", target_cycles=2000, **QUICK), noise(4, 16)
     saved = ModelWrapper(str(next((tmp_path / "first").rglob("design.onnx"))))
-    (got,), (expected,) = (
-        execute_onnx(model, {"x": frame}).values() for model in (saved, ModelWrapper(DENSE))
-    )
-    assert np.array_equal(got, expected)
+    (got,) = execute_onnx(saved, {"x": frames}).values()
+    assert np.array_equal(got, answers(DENSE, frames))
     again = build(saved, tmp_path / "again", target_cycles=2000, **QUICK)
     assert blocks(again) == blocks(built) == [6]
     assert again.summary["resources"] == built.summary["resources"]
@@ -89,7 +88,9 @@ def test_a_writable_head_is_retrained_behind_shared_blocks(tmp_path):
     options = {"verify": "python", "quiet": True}
     first = tmp_path / "first"
     build(model(1), first, target_cycles=2000, writable="head", **options)
-    assert blocks(build(model(2), tmp_path / "second", same_hardware_as=first, **options)) == [6]
+    second = build(model(2), tmp_path / "second", same_hardware_as=first, **options)
+    assert blocks(second) == [6]
+    assert np.array_equal(second.run(noise(4, 16)), answers(model(2), noise(4, 16)))
     with pytest.raises(InputError, match="must be `writable`"):
         build(model(2, seed=1), tmp_path / "third", same_hardware_as=first, **options)
 

@@ -10,7 +10,6 @@ from finnlike.backend.hls.cppsim import CppSimulator
 from finnlike.backend.hls.project import write_hls
 from finnlike.backend.rtl.project import write_rtl
 from finnlike.backend.rtl.rtlsim import RtlSimulator
-from finnlike.dataflow.hardware_op import MAX_BEAT_BITS
 from finnlike.devices.catalogue import find_board
 from finnlike.folding.sizing import fold_and_size
 from tests.backend.hls.designs import amd_headers
@@ -19,6 +18,7 @@ from tests.core.graphs import model_of
 from tests.transformation.streamline.compiling import Compiled, levels
 
 BOARD = find_board("ZCU104")
+VITIS_BITS = 4096
 # A prime, so that the parts are unequal. Lane 178 straddles two of AMD's widest integers.
 LANES, TYPE = 181, "INT23"
 
@@ -47,8 +47,8 @@ def widest(design):
 
 def test_beats_are_wide_only_if_the_rate_needs_it(dataflow, design):
     assert design.cycles == 2
-    assert widest(design) > MAX_BEAT_BITS
-    assert widest(fold_and_size(dataflow, BOARD, None, 100.0)) <= MAX_BEAT_BITS
+    assert widest(design) > VITIS_BITS
+    assert widest(fold_and_size(dataflow, BOARD, None, 100.0)) <= VITIS_BITS
 
 
 def test_the_hls_splits_them(design, tmp_path):

@@ -62,7 +62,9 @@ def loaded(rng):
 
 def thresholds(rng):
     op = random_ops.threshold(rng)
-    op = converted(op, WritableThreshold, threshold_type=covering(op.input_type))
+    datatype = covering(op.input_type)
+    within = op.thresholds.clip(int(datatype.min()), int(datatype.max()))
+    op = converted(op, WritableThreshold, thresholds=within, threshold_type=datatype)
     return replace(op, pe=pick(rng, divisors(len(op.thresholds))[:3]))
 
 

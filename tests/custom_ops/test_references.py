@@ -13,6 +13,7 @@ from finnlike.custom_ops.matrix._exact_product import ExactProduct
 from finnlike.custom_ops.pointwise.requantize import ROUNDINGS
 from finnlike.custom_ops.pointwise.square_root import SquareRoot
 from finnlike.errors import InputError
+from tests.custom_ops import hosted_ops
 from tests.custom_ops.corner_ops import halves
 from tests.custom_ops.random_ops import MAKERS, any_window, random_frames, random_op
 
@@ -192,6 +193,15 @@ def test_reference_follows_the_formula(kind):
     for _ in range(25):
         op = random_op(kind, rng)
         check(op, FORMULAS[kind], random_frames(op, rng, 2))
+
+
+@pytest.mark.parametrize("kind", hosted_ops.MAKERS)
+def test_constants_from_the_host_change_no_formula(kind):
+    rng = np.random.default_rng(1)
+    formula = {"thresholds": threshold, "table": lookup}.get(kind, matrix_vector)
+    for _ in range(10):
+        op = hosted_ops.MAKERS[kind](rng)
+        check(op, formula, random_frames(op, rng, 2))
 
 
 @pytest.mark.parametrize("kind", MAKERS)

@@ -26,6 +26,14 @@ def single(body, x, parameters, kind="float"):
     return model_of(declared, body, outputs, opset=15, **dict(zip(NAMES, parameters, strict=True)))
 
 
+def assert_like_onnxruntime(x, fused, expanded):
+    expected = onnxruntime_session(fused).run(None, {"x": x})
+    for model in (fused, expanded):
+        got = execute_onnx(model, {"x": x})
+        for name, right in zip("ymv", expected, strict=True):
+            close(got[name], right)
+
+
 @pytest.mark.parametrize(
     ("form", "running"),
     [("fused", (0.25, 1.025)), ("onnx", (0.25, 1.025)), ("mindspore", (2.25, 1.6))],
@@ -47,9 +55,7 @@ def test_training_agrees_fused_and_expanded_even_with_a_negative_old_variance():
     fused = single(TRAINING, x, parameters)
     expanded = fused.transform(ExpandBatchNorm())
     assert set(op_types(expanded)) == PRIMITIVES
-    expected, got = execute_onnx(fused, {"x": x}), execute_onnx(expanded, {"x": x})
-    for name in "ymv":
-        close(got[name], expected[name])
+    assert_like_onnxruntime(x, fused, expanded)
     close(fused.get_initializer("mean"), parameters[2])
 
 
@@ -94,9 +100,7 @@ def test_channels_last_needs_no_transposes():
     fused = single(body, x, noise(4, 2))
     expanded = fused.transform(ExpandBatchNorm())
     assert set(op_types(expanded)) <= PRIMITIVES
-    expected, got = execute_onnx(fused, {"x": x}), execute_onnx(expanded, {"x": x})
-    for name in "ymv":
-        close(got[name], expected[name])
+    assert_like_onnxruntime(x, fused, expanded)
 
 
 @pytest.mark.parametrize("expand", [False, True])

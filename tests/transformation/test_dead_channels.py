@@ -50,8 +50,9 @@ def built(model, folder, **options):
     """The shapes of the design's matrices, once its outputs have proved to be those of qonnx."""
     shape = [size.dim_value for size in model.graph.input[0].type.tensor_type.shape.dim[1:]]
     frames = np.random.default_rng(0).uniform(-2, 2, (4, *shape)).astype(np.float32)
-    checks = {"verify": "python", "verify_input": frames, "verify_expected": answers(model, frames)}
-    build(model, folder, target_cycles=2000, quiet=True, **checks, **options)
+    checks = {"verify": "python", "verify_input": frames}
+    accelerator = build(model, folder, target_cycles=2000, quiet=True, **checks, **options)
+    np.testing.assert_array_equal(accelerator.run(frames), answers(model, frames))
     design = read_partition(load_model(folder / "intermediate_models/design.onnx")).design
     return [each.op.weights.shape[1:] for each in design.layers if "Matrix" in each.op.op_type]
 

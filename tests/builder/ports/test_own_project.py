@@ -102,7 +102,9 @@ def test_two_named_designs_run_side_by_side_and_recover_from_lost_and_extra_beat
     ],
 )
 def test_fixed_lanes_and_marks_keep_the_answers_and_the_predicted_cycles(tmp_path, options):
-    summary = build(filters(), tmp_path, **options, verify="python,rtlsim", quiet=True).summary
+    built = build(filters(), tmp_path, **options, verify="python,rtlsim", quiet=True)
+    summary, x = built.summary, np.random.default_rng(0).integers(-128, 128, (3, 2, 3, 4))
+    np.testing.assert_array_equal(built.run(x, "rtlsim"), answers(filters(), x.astype(np.float32)))
     lanes = summary["inputs"][0]["lanes"], summary["outputs"][0]["lanes"]
     assert lanes == ((8, 1) if "target_cycles" in options else (1, 6))
     assert summary["verification"]["rtlsim"]["mismatches"] == 0

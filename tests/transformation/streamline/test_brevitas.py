@@ -229,7 +229,8 @@ def test_an_export_gives_the_answers_of_its_module(make, form, dynamo, tmp_path)
     compiled = Compiled(path)
     wanted = wanted.numpy()
     close = np.isclose(compiled(x.numpy()), wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
-    # Each tie may spoil a frame, and PyTorch has a few of its own.
-    assert (~close.reshape(len(x), -1).all(axis=1)).sum() <= min(compiled.ties + 2, len(x) // 4)
+    # Each tie may spoil a frame, and PyTorch has a few of its own. Only averages give many.
+    most = len(x) // 4 if make is Shuffle else 2
+    assert (~close.reshape(len(x), -1).all(axis=1)).sum() <= min(compiled.ties + 2, most)
     assert len(np.unique(wanted, axis=0)) > len(x) // 4
     assert compiled.host_ops <= BOUNDARY | {"Flatten", "Gather", "Pad"}

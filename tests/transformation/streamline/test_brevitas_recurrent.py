@@ -42,7 +42,7 @@ def check(layer, exporter, tmp_path, batch_first=True):
     compiled = Compiled(onnx.load(path))
     for ours, theirs in zip(compiled(frames.numpy()), wanted, strict=True):
         sure = ~compiled.near_tie
-        assert sure.mean() > 0.5
+        assert (~sure).sum() <= 1  # The compiler says which, so it must not excuse many.
         np.testing.assert_allclose(ours[sure], theirs[sure], rtol=0, atol=2e-5)
     return compiled.ops.count("Recurrence")
 

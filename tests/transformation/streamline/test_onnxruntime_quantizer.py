@@ -91,3 +91,6 @@ def test_it_gives_the_answers_of_onnxruntime(form, activations, weights, per_cha
         differing = ~close.all(axis=1)
         assert not (differing & ~compiled.near_tie).any()
         assert differing.sum() <= min(compiled.ties, len(FRAMES) // 4)
+        # The compiler says where the ties are. Wherever they are, they move a few levels at most.
+        share = {"4": 1 / 3, "8": 1 / 20, "16": 1 / 1000}[activations.partition("Int")[2]]
+        assert np.abs(ours - theirs).max() <= share * np.ptp(theirs)

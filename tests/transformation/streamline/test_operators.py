@@ -4,15 +4,17 @@ import re
 
 import numpy as np
 import pytest
+from onnx import numpy_helper, shape_inference
 from qonnx.core.datatype import DataType as QonnxType
 from qonnx.core.modelwrapper import ModelWrapper as QonnxModel
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.infer_datatypes import InferDataTypes
+from qonnx.transformation.infer_shapes import InferShapes
 
 from finnlike.core.recurrent.layer import RECURRENT
 from finnlike.transformation.import_model import REWRITTEN
 from finnlike.transformation.streamline.translation import HOST_ONLY, TRANSLATORS
-from tests.core.graphs import model_of
+from tests.core.graphs import QONNX, model_of
 from tests.paths import ROOT
 from tests.transformation.streamline.compiling import Compiled, levels, onnxruntime_outputs, quant
 
@@ -339,12 +341,26 @@ def test_a_standard_operator_gives_what_onnxruntime_gives(shape, body, constants
     assert compiled.host_ops <= {"Add", "Cast", "LogSoftmax", "Mul", "Reshape", "TopK", "Transpose"}
 
 
+def as_written_for_qonnx(model):
+    """Not as finnlike has imported it, which could have changed its meaning."""
+    theirs = QonnxModel(model.model, make_deepcopy=True)
+    for node in theirs.get_nodes_by_op_type("Constant"):
+        theirs.set_initializer(node.output[0], numpy_helper.to_array(node.attribute[0].t))
+        theirs.graph.node.remove(node)
+    del theirs.model.opset_import[1:]
+    six_inputs = any(node.op_type == "Trunc" and len(node.input) == 6 for node in model.graph.node)
+    theirs.model.opset_import.add(domain=QONNX, version=1 + six_inputs)
+    theirs.graph.output[0].type.tensor_type.elem_type = 1
+    theirs.set_tensor_datatype("x", QonnxType["INT4"])
+    return QonnxModel(shape_inference.infer_shapes(theirs.model)).transform(InferShapes())
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("shape", "body", "constants"), CUSTOM)
 def test_a_qonnx_operator_gives_what_the_qonnx_package_gives(shape, body, constants):
     model, x = model_of(f"float[{shape}] x", body, **constants), frames_for(shape)[-6:]
     compiled = Compiled(model, "INT4")
-    theirs = QonnxModel(compiled.source.model)
+    theirs = as_written_for_qonnx(model)
     if "k" in constants:
         theirs.set_tensor_datatype("k", QonnxType["BINARY"])
     theirs = theirs.transform(InferDataTypes())

@@ -5,13 +5,13 @@ import pytest
 from onnx import helper
 
 from finnlike.errors import InputError
-from finnlike.transformation.allowances import OF_SIZE
 from finnlike.transformation.streamline.drafting.splines import SMOOTH
 from tests.core.graphs import model_of, noise
 from tests.transformation.streamline.compiling import Compiled, levels, onnxruntime_outputs
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 INPUTS, UNITS = 3, 4
+OF_SIZE = 2.0**-16  # as docs/exactness.md promises
 
 
 def weights(*shape, gain=1 / 16):
