@@ -37,7 +37,7 @@ def latest_cuts(stages: Sequence[Stage], limit: float) -> str:
         is_cut = stage.cut is Register.ALWAYS or (
             stage.cut is not Register.NEVER and _next_end(stages, number, time, ripple) > limit
         )
-        cuts.append("01"[is_cut])
+        cuts.append("1" if is_cut else "0")
         if is_cut:
             time, ripple = stage.launch, 0.0
     return "".join(cuts) + "1"

@@ -43,6 +43,11 @@ def test_a_faster_clock_gets_deeper_pipelines_and_more_registers(tmp_path, cycle
         assert {path["layer"], *path["layers"]} <= {layer["name"] for layer in summary["layers"]}
 
 
+@pytest.mark.parametrize("kind", [np.float64, np.int64])
+def test_a_clock_may_come_from_a_numpy_array(tmp_path, kind):
+    assert estimate(tmp_path, clock_mhz=kind(80), target_cycles=24)["clock_mhz"] == 80
+
+
 def test_at_a_slow_clock_whole_layers_have_no_register(tmp_path):
     summary = estimate(tmp_path, clock_mhz=5, target_cycles=1)
     assert summary["latency_cycles"] == 2  # one in the FIFO at each port
