@@ -22,10 +22,16 @@ Integers = NDArray[np.int64]
 
 # Up to this length, a series is one block.
 _SHORT = 1 << 16
+# So are those of a whole design, if they are no longer than so many of these together.
+_FEW_SHORT = 32
+# Loops of up to this part of it are kept, so that equal layers have the very same series.
+_SHARED_PART = 16
 # A block has about this many times the square root of the length.
 _BLOCK_SCALE = 4
 # What it takes to look at a block, in elements.
 _BLOCK_COST = 50
+# To find equal blocks, one entry in so many is looked at first.
+_SAMPLED = 61
 
 _ZERO = np.zeros(1, np.int64)
 
@@ -46,6 +52,11 @@ def block_for(size: int, row: int, longest: int = 0) -> int:
     return min(
         size, row << max(0, (size * _BLOCK_SCALE // (row * math.isqrt(longest))).bit_length() - 1)
     )
+
+
+def are_few(entries: int) -> bool:
+    """Whether series with so many entries in all are sooner worked out whole than cut up."""
+    return entries <= _SHORT * _FEW_SHORT
 
 
 @lru_cache(maxsize=1024)
@@ -90,23 +101,27 @@ class Series:
 
     def __init__(self, size: int, block: int, blocks: _Blocks) -> None:
         self.size, self.block, self._blocks = size, block, blocks
+        self._is_whole = block == size
 
     @staticmethod
     def of(values: "Series | ArrayLike") -> "Series":
         if isinstance(values, Series):
             return values
-        array = np.asarray(values, np.int64)
-        return Series(len(array), len(array), _Blocks(_ZERO, _ZERO, (array,)))
+        return _Whole(np.asarray(values, np.int64))
 
     @staticmethod
     def swept(counts: Sequence[int], strides: Sequence[int], run: ArrayLike = 0) -> "Series":
         """`run`, plus sum(i[k] * strides[k]), at every iteration. The first loop is outermost."""
         loops = [(int(n), int(s)) for n, s in zip(counts, strides, strict=True) if n != 1]
+        if isinstance(run, int) and math.prod(counts) <= _SHORT // _SHARED_PART:
+            return _shared(tuple(loops), run)
         return _Swept(loops, np.array(run, np.int64, ndmin=1))
 
     @staticmethod
     def counting(size: int, block: int = 0) -> "Series":
         """0, 1, 2 and so on."""
+        if block in (0, size) and size <= _SHORT // _SHARED_PART:
+            return _shared(((size, 1),), 0)
         return _Swept([(size, 1)], _ZERO, block)
 
     def __len__(self) -> int:
@@ -140,10 +155,12 @@ class Series:
         return len(self._blocks.patterns) * self.block + _BLOCK_COST * len(self._blocks.kinds)
 
     def min(self) -> int:
-        return int((self._part(0) if self._is_whole else self._blocks.lows).min())
+        lows = self._part(0) if self._is_whole else self._blocks.lows
+        return lows.item(lows.argmin())  # Three times as fast as `min`, on a short array.
 
     def max(self) -> int:
-        return int((self._part(0) if self._is_whole else self._blocks.highs).max())
+        highs = self._part(0) if self._is_whole else self._blocks.highs
+        return highs.item(highs.argmax())
 
     def equals(self, other: "Series") -> bool:
         if self.size != other.size or self[0] != other[0] or self[-1] != other[-1]:
@@ -159,7 +176,7 @@ class Series:
         if not other:
             return self
         if self._is_whole:
-            return Series.of(self._part(0) + other)
+            return _Whole(self._part(0) + other)
         own = self._blocks
         return Series(self.size, self.block, _Blocks(own.bases + other, own.kinds, own.patterns))
 
@@ -178,22 +195,36 @@ class Series:
             lambda number: np.maximum(self._part(number), floor), lambda: self._above(floor)
         )
 
+    def raised_to(self, other: "Series") -> "Series":
+        """The greater of each pair. If that changes nothing, it is this very series."""
+        short = other - self
+        if short.max() <= 0:
+            return self
+        return other if short.min() >= 0 and other.block == self.block else self + short.at_least(0)
+
+    def lowered_to(self, other: "Series") -> "Series":
+        """As `raised_to`, with the lesser."""
+        over = self - other
+        if over.max() <= 0:
+            return self
+        return other if over.min() >= 0 and other.block == self.block else self - over.at_least(0)
+
     def at_most(self, ceiling: int) -> "Series":
         return self - (self - ceiling).at_least(0)
 
     def running_max(self, floor: int, *, backwards: bool = False) -> "Series":
         """The greatest of `floor`, an entry and all before it, or all after it."""
         way = slice(None, None, -1 if backwards else 1)
-        floors = np.array([floor])
-        if not self._is_whole:
-            floors = np.maximum.accumulate(np.append(floor, self._blocks.highs[way][:-1]))[way]
 
-        def block(number: int) -> Integers:
-            values: Integers = np.maximum(self._part(number), floors[number])
-            np.maximum.accumulate(values[way], out=values[way])
+        def block(number: int, least: int) -> Integers:
+            values: Integers = np.maximum(self._part(number), least)
+            np.maximum.accumulate(ordered := values[way], out=ordered)
             return values
 
-        return self._derived(block, lambda: self._above(floors))
+        if self._is_whole:
+            return _Whole(block(0, floor))
+        floors = np.maximum.accumulate(np.append(floor, self._blocks.highs[way][:-1]))[way]
+        return self._derived(lambda n: block(n, floors[n]), lambda: self._above(floors))
 
     def running_sum(self) -> "Series":
         own = self._blocks
@@ -207,7 +238,7 @@ class Series:
 
     def take(self, index: "Series", period: int = 0) -> "Series":
         """The entries at these positions, which never fall."""
-        if isinstance(index, _Swept) and index.counts_from(0) and index.size == self.size:
+        if isinstance(index, _Swept) and index.counts_from == 0 and index.size == self.size:
             return self.in_blocks(index.block)
         return self._gathered(index, period)
 
@@ -216,8 +247,8 @@ class Series:
 
         With a period, that is counted from entry 0, and may be negative.
         """
-        if period is None and self._is_whole and values._is_whole:
-            return Series.of(self._part(0).searchsorted(values._part(0), "right"))
+        if self._is_whole and values._is_whole:
+            return _Whole(_counted(self._part(0), values._part(0), period))
         ends = values[0], values[-1]
         rounds = [(end - self[0]) // period if period else 0 for end in ends]
         span = _Span(self, period or 0, *rounds)
@@ -257,13 +288,9 @@ class Series:
                 break
         return max(0, stop - start)
 
-    @property
-    def _is_whole(self) -> bool:
-        return self.block == self.size
-
     def _part(self, number: int) -> Integers:
         blocks = self._blocks
-        if self.block == self.size:
+        if self._is_whole:
             return blocks.patterns[0]
         part: Integers = blocks.patterns[blocks.kinds[number]] + blocks.bases[number]
         return part
@@ -271,13 +298,15 @@ class Series:
     def _derived(
         self, block: Callable[[int], Integers], likeness: Callable[[], _Likeness]
     ) -> "Series":
-        return Series(self.size, self.block, _gather_blocks(self._is_whole, block, likeness))
+        if self._is_whole:
+            return _Whole(block(0))
+        return Series(self.size, self.block, _gather_blocks(block, likeness))
 
     def _combined(self, operation: np.ufunc, other: "Series") -> "Series":
         if self.size != other.size:
             raise ValueError(f"series of {self.size} and {other.size} entries")
-        if self.block == other.block == self.size:
-            return Series.of(operation(self._part(0), other._part(0)))
+        if self._is_whole and other._is_whole:
+            return _Whole(operation(self._part(0), other._part(0)))
         length = other.block if isinstance(self, _Swept) else self.block
         a, b = self.in_blocks(length), other.in_blocks(length)
         return a._derived(
@@ -296,7 +325,7 @@ class Series:
 
     def _gathered(self, index: "Series", period: int) -> "Series":
         if self._is_whole and index._is_whole:
-            return Series.of(_wrapped(self._part(0), index._part(0), period))
+            return _Whole(_wrapped(self._part(0), index._part(0), period))
         span = _Span(self, period, index[0] // self.size, index[-1] // self.size)
         sides = index._blocks.firsts, index._blocks.lasts
         low, high = (span.starts.searchsorted(side, "right") - 1 for side in sides)
@@ -312,21 +341,43 @@ class Series:
         return index._derived(block, likeness)
 
 
+class _Whole(Series):
+    """One block. Most series are, and so short that any work around NumPy's would show."""
+
+    _is_whole = True
+
+    def __init__(self, values: Integers) -> None:
+        self._values = values
+        self.size = self.block = len(values)
+
+    def __getitem__(self, position: int) -> int:
+        return self._values.item(position)
+
+    def _part(self, number: int) -> Integers:
+        return self._values
+
+    @cached_property
+    def _blocks(self) -> _Blocks:  # type: ignore[override]
+        return _Blocks(_ZERO, _ZERO, (self._values,))
+
+
 class _Swept(Series):
     """Loops around a run of entries. It can be cut into any blocks at the cost of one row."""
 
     def __init__(self, loops: list[tuple[int, int]], run: Integers, block: int = 0) -> None:
         self._loops, self._run = loops, run
-        self.size = len(run) * math.prod(count for count, _ in loops)
+        self.size = len(run) * math.prod([count for count, _ in loops])
         self.block = block or block_for(self.size, self.size // loops[0][0] if loops else self.size)
-
-    def counts_from(self, first: int) -> bool:
-        is_line = len(self._run) == 1 and [stride for _, stride in self._loops] in ([], [1])
-        return is_line and int(self._run[0]) == first
+        self._is_whole = self.block == self.size
+        counts = len(run) == 1 and (not loops or (len(loops) == 1 and loops[0][1] == 1))
+        # If each entry is one more than the last: the first.
+        self.counts_from: int | None = run.item() if counts else None
 
     def __getitem__(self, position: int) -> int:
         if not -self.size <= position < self.size:
             raise IndexError(position)
+        if self.counts_from is not None:
+            return self.counts_from + int(position) % self.size
         return int(self._at(position % self.size))
 
     def in_blocks(self, block: int) -> Series:
@@ -338,13 +389,13 @@ class _Swept(Series):
         return _Swept(self._loops, self._run + other, self.block)
 
     def take(self, index: Series, period: int = 0) -> Series:
-        if period == self.size and self.counts_from(self[0]):
-            return index + self[0]
+        if period == self.size and self.counts_from is not None:
+            return index + self.counts_from
         return super().take(index, period)
 
     def count_up_to(self, values: Series, period: int | None = None) -> Series:
-        if period == self.size and self.counts_from(self[0]):
-            return values + (1 - self[0])
+        if period == self.size and self.counts_from is not None:
+            return values + (1 - self.counts_from)
         return super().count_up_to(values, period)
 
     def _at(self, positions: Any) -> Any:
@@ -357,10 +408,10 @@ class _Swept(Series):
 
     @cached_property
     def _blocks(self) -> _Blocks:  # type: ignore[override]
+        if self._is_whole:
+            return _Blocks(_ZERO, _ZERO, (self._entries(),))
+
         def block(number: int) -> Integers:
-            if self._is_whole:
-                counts, strides = [n for n, _ in self._loops], [s for _, s in self._loops]
-                return (sweep(counts, strides)[:, None] + self._run).ravel()
             start = number * self.block
             values: Integers = self._at(np.arange(start, min(start + self.block, self.size)))
             return values
@@ -374,7 +425,29 @@ class _Swept(Series):
                 turns[(starts // turn != lasts // turn) | (turns == 0)] = turn
             return _keys(turns, starts % turns, lasts - starts), self._at(starts)
 
-        return _gather_blocks(self._is_whole, block, likeness)
+        return _gather_blocks(block, likeness)
+
+    def _entries(self) -> Integers:
+        if self.counts_from is not None:
+            return np.arange(self.counts_from, self.counts_from + self.size)
+        counts, strides = [n for n, _ in self._loops], [s for _, s in self._loops]
+        return (sweep(counts, strides)[:, None] + self._run).ravel()
+
+
+@lru_cache(maxsize=256)
+def _shared(loops: tuple[tuple[int, int], ...], first: int) -> Series:
+    return _Swept(list(loops), np.array([first], np.int64))
+
+
+def kept_if_short(function: Callable[..., Series]) -> Callable[..., Series]:
+    """Remembers what a function of series gives for the very same ones, if they are short."""
+    kept = lru_cache(maxsize=256)(function)
+
+    def call(*series: Series) -> Series:
+        is_short = max([each.size for each in series]) <= _SHORT // _SHARED_PART
+        return kept(*series) if is_short else function(*series)
+
+    return call
 
 
 class _Span:
@@ -409,28 +482,26 @@ class _Span:
                 yield values[start:stop], pattern, self.bases[number], self.starts[number]
 
 
-def _gather_blocks(
-    is_whole: bool, block: Callable[[int], Integers], likeness: Callable[[], _Likeness]
-) -> _Blocks:
+def _gather_blocks(block: Callable[[int], Integers], likeness: Callable[[], _Likeness]) -> _Blocks:
     """Computes the first block with each key, and keeps each distinct pattern once."""
-    if is_whole:
-        return _Blocks(_ZERO, _ZERO, (block(0),))
     keys, anchors = likeness()
     firsts: dict[Hashable, int] = {}
     models = np.array([firsts.setdefault(key, number) for number, key in enumerate(keys)])
     kinds, offsets = np.zeros((2, len(models)), np.int64)
     patterns: list[Integers] = []
-    similar: dict[tuple[int, int, int], list[int]] = {}
+    similar: dict[bytes, list[tuple[bytes, int]]] = {}
     for number in firsts.values():
         values = block(number)
-        pattern = values - values[0]
-        known = similar.setdefault((len(pattern), pattern[-1], np.add.reduce(pattern)), [])
-        kind = next((kind for kind in known if (patterns[kind] == pattern).all()), len(patterns))
+        offsets[number] = first = values.item(0)
+        pattern = values - first
+        # Bytes compare faster than arrays, and a sample is sooner hashed than all of them.
+        text, known = pattern.tobytes(), similar.setdefault(pattern[::-_SAMPLED].tobytes(), [])
+        kind = next((kind for other, kind in known if other == text), len(patterns))
         if kind == len(patterns):
-            known.append(kind)
-            patterns.append(pattern)
-        kinds[number], offsets[number] = kind, values[0] - anchors[number]
-    return _Blocks(anchors + offsets[models], kinds[models], patterns)
+            known.append((text, kind))
+            patterns.append(np.frombuffer(text, np.int64))
+        kinds[number] = kind
+    return _Blocks(anchors + (offsets - anchors)[models], kinds[models], patterns)
 
 
 def _keys(*columns: Integers | list[bytes]) -> Iterable[Hashable]:
@@ -443,8 +514,19 @@ def _joined(pieces: Iterable[Integers]) -> Integers:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
+def _counted(entries: Integers, values: Integers, period: int | None) -> Integers:
+    if not period:
+        return entries.searchsorted(values, "right")
+    start = entries.item(0)
+    first, last = (values.item(0) - start) // period, (values.item(-1) - start) // period
+    if first == last == 0:
+        return entries.searchsorted(values, "right")
+    rounds = first if first == last else (values - start) // period
+    return entries.searchsorted(values - rounds * period, "right") + rounds * len(entries)
+
+
 def _wrapped(values: Integers, index: Integers, period: int) -> Integers:
-    first, last = int(index[0]) // len(values), int(index[-1]) // len(values)
+    first, last = index.item(0) // len(values), index.item(-1) // len(values)
     if first == last == 0:
         return values.take(index)
     if last - first > 2:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
 
-from finnlike.dataflow.series import Series
+from finnlike.dataflow.series import Series, kept_if_short
 
 Timetable = MutableMapping[int, Series]
 
@@ -56,14 +56,22 @@ class Bound:
     @cached_property
     def awaited(self) -> Series:
         """For each event of the target, the last of the source that it must follow."""
-        pairs = self.to.count_up_to(self.target.events, len(self.target)) - 1
-        return self.of.take(pairs, len(self.source))
+        return _awaited(self.source.events, self.of, self.target.events, self.to)
 
     @cached_property
     def waiting(self) -> Series:
         """For each event of the source, the first of the target that must follow it."""
-        pairs = self.of.count_up_to(self.source.events - 1, len(self.source))
-        return self.to.take(pairs, len(self.target))
+        return _waiting(self.source.events, self.of, self.target.events, self.to)
+
+
+@kept_if_short
+def _awaited(source: Series, of: Series, target: Series, to: Series) -> Series:
+    return of.take(to.count_up_to(target, len(target)) - 1, len(source))
+
+
+@kept_if_short
+def _waiting(source: Series, of: Series, target: Series, to: Series) -> Series:
+    return to.take(of.count_up_to(source - 1, len(source)), len(target))
 
 
 class EventGraph:
@@ -77,35 +85,50 @@ class EventGraph:
         # Measures of the effort so far that, unlike the clock, repeat: events, and moves of tracks.
         self.work = self.moves = 0
         self._knots: list[int] = []
+        # For each track, how many bounds lead from it or a later one to an earlier one.
+        self._ties: list[int] = []
+        self._retied: set[int] = set()  # since the knots were found
 
     def add_track(self, steps: Series, span: int, row: int) -> Track:
+        self._knots.append(len(self.tracks))
+        self._ties.append(0)
         self.tracks.append(Track(len(self.tracks), steps, span, row))
         return self.tracks[-1]
 
     def set_group(self, key: Hashable, bounds: Iterable[Bound]) -> list[Bound]:
         """Replaces the bounds under this key, and returns the former ones."""
-        former, self._knots = self.groups.get(key, []), []
+        former = self.groups.get(key, [])
         for bound in former:
+            self._tie(bound, -1)
             self.leaving[bound.source.number].remove(bound)
             self.entering[bound.target.number].remove(bound)
         self.groups[key] = list(bounds)
         for bound in self.groups[key]:
             self.work += 8 * (len(bound.of) + _CALL_COST)
+            self._tie(bound, 1)
             self.leaving[bound.source.number].append(bound)
             self.entering[bound.target.number].append(bound)
         return former
+
+    def _tie(self, bound: Bound, change: int) -> None:
+        for track in range(bound.target.number + 1, bound.source.number + 1):
+            self._ties[track] += change
+            self._retied.add(track)
 
     def all_bounds(self) -> list[Bound]:
         return [bound for group in self.groups.values() for bound in group]
 
     def knots(self) -> list[int]:
         """For each track, the first of a stretch of tracks that no bound enters from behind."""
-        if not self._knots:
-            reach = -1
-            for track in range(len(self.tracks)):
-                self._knots.append(track if track > reach else self._knots[-1])
-                reach = max([reach, *(bound.source.number for bound in self.entering[track])])
-        return self._knots
+        knots = self._knots
+        for first in sorted(self._retied):
+            for track in range(first, len(knots)):
+                knot = knots[track - 1] if self._ties[track] else track
+                if knot == knots[track]:
+                    break
+                knots[track] = knot
+        self._retied.clear()
+        return knots
 
 
 class Relaxation:
@@ -178,14 +201,16 @@ class Relaxation:
             self._graph.work += len(bound.to) + _CALL_COST
             if own is None:
                 own = limit
-            elif (short := limit - own if self._later else own - limit).max() > 0:
-                own = own + short.at_least(0) if self._later else own - short.at_least(0)
+            else:
+                own = own.raised_to(limit) if self._later else own.lowered_to(limit)
         return None if own is None or own is before else self._spaced(own, track)
 
     def _spaced(self, times: Series, track: Track) -> Series:
         """Restores the least distances within the frame and to the next one."""
         self._graph.work += 2 * (len(times) + _CALL_COST)
         moves = times - track.steps if self._later else track.steps - times
-        floor = moves.max() - (self._period - track.span)
+        if (most := moves.max()) == moves.min() and times.block == track.steps.block:
+            return times
+        floor = most - (self._period - track.span)
         moves = moves.running_max(floor, backwards=not self._later)
         return track.steps + moves if self._later else track.steps - moves

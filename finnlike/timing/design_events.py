@@ -1,20 +1,26 @@
 """A design's operator schedules, joined into one graph of events."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
 from finnlike.dataflow.design import Design, Layer
 from finnlike.dataflow.schedule import Buffered, Direct, Schedule
-from finnlike.dataflow.series import Series, block_for
+from finnlike.dataflow.series import Series, are_few, block_for
 from finnlike.timing._events import Bound, EventGraph, Timetable, Track
 from finnlike.timing._rows import rows_of_streams
 
 # So many steps are sooner sorted than counted.
 _FEW_STEPS = 1 << 18
+# Of layers whose events are kept for later layers with the same schedule.
+_MOST_KINDS = 64
+
+# From the length of a series and of its rows to that of its blocks.
+_BlockFor = Callable[[int, int], int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +47,10 @@ class DesignEvents:
         self.declared_depths: dict[str, int] = {}
         self._reads: dict[str, tuple[Track, Series]] = {}
         self._most_held = lru_cache(2 * len(design.layers))(_most_held)
+        self._alike = lru_cache(_MOST_KINDS)(_layer_events)
         schedules = {layer.name: layer.op.schedule() for layer in design.layers}
-        self._cycles = design.cycles
+        is_small = are_few(sum(port.beats for port in design.streams.values()))
+        self._block: _BlockFor = _whole if is_small else partial(block_for, longest=design.cycles)
         self._rows = rows_of_streams(design, schedules)
         for name in design.inputs:
             beats = design.streams[name].beats
@@ -51,58 +59,44 @@ class DesignEvents:
             self._add(layer, schedules[layer.name])
 
     def _add_stream(self, name: str, steps: Series, span: int) -> Track:
-        steps = self._along(name, steps)
+        steps = _in_rows(steps, self._rows[name], self._block)
         self.stream_tracks[name] = self.graph.add_track(steps, span, len(steps) // self._rows[name])
         return self.stream_tracks[name]
 
-    def _along(self, name: str, steps: Series) -> Series:
-        """In the blocks of this stream's track."""
-        return steps.in_blocks(block_for(len(steps), len(steps) // self._rows[name], self._cycles))
-
     def _add(self, layer: Layer, schedule: Schedule) -> None:
-        graph, latency = self.graph, schedule.latency
         if _is_wires(schedule):
             self.stream_tracks[layer.outputs[0]] = self.stream_tracks[layer.inputs[0]]
             return
-        named = zip(layer.inputs, schedule.inputs, strict=True)
-        given = [(n, x.reads if isinstance(x, Direct) else x.needs) for n, x in named]
-        given += zip(layer.outputs, schedule.writes, strict=True)
-        ports = {name: self._along(name, Series.of(steps)) for name, steps in given}
-        frees = {
-            name: self._along(name, Series.of(source.frees))
-            for name, source in zip(layer.inputs, schedule.inputs, strict=True)
-            if isinstance(source, Buffered)
-        }
-        # Only steps that meet another track are events.
-        met = [*ports.values(), *frees.values(), *(ports[name] + latency for name in layer.outputs)]
-        rows = [_middle_row(steps, self._rows[name]) for name, steps in ports.items()]
-        row = rows[-1] or max(rows, key=len) or range(schedule.steps)
-        steps = _distinct(met, schedule.steps, len(row))
-        before, after = steps.count_up_to(Series.of([row.start, row.stop]), schedule.steps).tolist()
-        steps = steps.in_blocks(block_for(len(steps), max(1, after - before), self._cycles))
-        issue = graph.add_track(steps, schedule.steps, max(1, after - before))
-
-        def events(wanted: Series) -> Series:
-            return steps.count_up_to(wanted, schedule.steps) - 1
-
-        for name, source in zip(layer.inputs, schedule.inputs, strict=True):
-            stream, reads = self.stream_tracks[name], events(ports[name])
-            if isinstance(source, Direct):
+        graph, own = self.graph, self._events_of(layer, schedule)
+        issue = graph.add_track(own.steps, schedule.steps, own.row)
+        inputs = zip(layer.inputs, schedule.inputs, own.reads, own.rings, strict=True)
+        for name, source, reads, ring in inputs:
+            if ring is None:
                 self._reads[name] = issue, reads
                 self.connect(name, name)
                 continue
+            assert isinstance(source, Buffered)
+            stream, (frees, least) = self.stream_tracks[name], ring
             graph.set_group(("in", name), [Bound(stream, stream.events, issue, reads, 1)])
-            least = least_depth(Buffered(source.depth, ports[name], frees[name]))
-            freeing = events(frees[name]).in_blocks(stream.steps.block)
-            self.rings[name] = Ring(stream, issue, freeing, least)
+            self.rings[name] = Ring(stream, issue, frees.in_blocks(stream.steps.block), least)
             self.declared_depths[name] = source.depth
             for track in (stream, issue):
                 self.rings_at.setdefault(track.number, []).append(name)
-        for name in layer.outputs:
-            stream = self._add_stream(name, ports[name], schedule.steps)
-            result = Bound(issue, events(ports[name]), stream, stream.events, latency)
-            room = Bound(stream, stream.events, issue, events(ports[name] + latency), 0)
-            graph.set_group(("out", name), [result, room])
+        for name, (steps, writes, follows) in zip(layer.outputs, own.outputs, strict=True):
+            stream = self._add_stream(name, steps, schedule.steps)
+            result = Bound(issue, writes, stream, stream.events, schedule.latency)
+            graph.set_group(
+                ("out", name), [result, Bound(stream, stream.events, issue, follows, 0)]
+            )
+
+    def _events_of(self, layer: Layer, schedule: Schedule) -> "_LayerEvents":
+        taken = (x.reads if isinstance(x, Direct) else x.needs for x in schedule.inputs)
+        ports = tuple(map(Series.of, (*taken, *schedule.writes)))
+        frees = tuple(
+            None if isinstance(x, Direct) else Series.of(x.frees) for x in schedule.inputs
+        )
+        rows = tuple(self._rows[name] for name in (*layer.inputs, *layer.outputs))
+        return self._alike(schedule.steps, schedule.latency, ports, frees, rows, self._block)
 
     def connect(self, name: str, source: str) -> list[Bound]:
         """Has the `Direct` reader of stream `name` take its beats from stream `source`."""
@@ -126,6 +120,56 @@ class DesignEvents:
         arrived, issued = times[ring.stream.number], times[ring.reader.number]
         self.graph.work += 10 * len(arrived)
         return max(ring.least_depth, self._most_held(ring, arrived, issued, period))
+
+
+class _LayerEvents(NamedTuple):
+    """The steps of a layer that meet another track, and which of those events each beat has."""
+
+    steps: Series
+    row: int
+    reads: list[Series]
+    rings: list[tuple[Series, int] | None]  # the events that free beats, and the least depth
+    # The step of each beat, its event, and the event that needs the beat gone.
+    outputs: list[tuple[Series, Series, Series]]
+
+
+def _layer_events(
+    span: int,
+    latency: int,
+    ports: Sequence[Series],
+    frees: Sequence[Series | None],
+    rows: Sequence[int],
+    block: _BlockFor,
+) -> _LayerEvents:
+    """`ports` and `rows` are of the inputs and then the outputs, and `frees` of the inputs."""
+    ports = [_in_rows(steps, count, block) for steps, count in zip(ports, rows, strict=True)]
+    frees = [x and _in_rows(x, count, block) for x, count in zip(frees, rows, strict=False)]
+    inputs, outputs = ports[: len(frees)], ports[len(frees) :]
+    met = [*ports, *filter(None, frees), *(writes + latency for writes in outputs)]
+    middles = [*map(_middle_row, ports, rows)]
+    row = middles[-1] or max(middles, key=len) or range(span)
+    steps = _distinct(met, span, len(row))
+    before, after = steps.count_up_to(Series.of([row.start, row.stop]), span).tolist()
+    steps = steps.in_blocks(block(len(steps), max(1, after - before)))
+
+    def events(wanted: Series) -> Series:
+        return steps.count_up_to(wanted, span) - 1
+
+    rings = [
+        None if freed is None else (events(freed), least_depth(Buffered(0, needs, freed)))
+        for needs, freed in zip(inputs, frees, strict=True)
+    ]
+    written = [(writes, events(writes), events(writes + latency)) for writes in outputs]
+    return _LayerEvents(steps, max(1, after - before), [*map(events, inputs)], rings, written)
+
+
+def _in_rows(steps: Series, rows: int, block: _BlockFor) -> Series:
+    """In the blocks of the track of a stream with so many rows."""
+    return steps.in_blocks(block(len(steps), len(steps) // rows))
+
+
+def _whole(size: int, row: int) -> int:
+    return size
 
 
 def _most_held(ring: Ring, arrived: Series, issued: Series, period: int) -> int:

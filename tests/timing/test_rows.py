@@ -27,6 +27,7 @@ def figures(design):
 
 def cut_into_rows(monkeypatch):
     monkeypatch.setattr(series, "_SHORT", 16)
+    monkeypatch.setattr(series, "_FEW_SHORT", 0)
     monkeypatch.setattr(series, "_BLOCK_SCALE", 1)
     monkeypatch.setattr(design_events, "_FEW_STEPS", 0)
     monkeypatch.setattr(_earliest, "_WINDOW", 16)

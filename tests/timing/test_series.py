@@ -33,6 +33,8 @@ def test_arithmetic_agrees_with_numpy(seed):
         (x // 2, gaps // 2),
         (x.at_least(level), floored),
         (x.at_most(level), np.minimum(gaps, level)),
+        (x.raised_to(blocked(rng, b - b[size // 2])), np.maximum(gaps, b - b[size // 2])),
+        (x.lowered_to(blocked(rng, b - b[size // 2])), np.minimum(gaps, b - b[size // 2])),
         (x.running_max(level), np.maximum.accumulate(floored)),
         (x.running_max(level, backwards=True), np.maximum.accumulate(floored[::-1])[::-1]),
         (x.running_sum(), np.cumsum(gaps)),
