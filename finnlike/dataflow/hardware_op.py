@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
+from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
 from finnlike.core.datatype import DataType
@@ -168,7 +169,8 @@ class HardwareOp(ABC):
         return replace(self, **changes)
 
     @classmethod
-    def folding_fields(cls) -> dict[str, str]:
+    @cache
+    def folding_fields(cls) -> Mapping[str, str]:
         """Attribute name to field name."""
         return {f.metadata["folding"]: f.name for f in fields(cls) if "folding" in f.metadata}
 

@@ -1,9 +1,10 @@
 """What folding chooses among: the ways to build each layer, and to join two widths."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from finnlike.dataflow.hardware_op import WIDEST_BEAT_BITS, HardwareOp, Port
 from finnlike.dataflow.schedule import Buffered
 from finnlike.devices.board import Board
 from finnlike.errors import InputError
+from finnlike.folding._likeness import constants_of, is_logic
 from finnlike.folding._min_sum import Floats, Indices
 from finnlike.folding.budget import Budget
 
@@ -32,18 +34,6 @@ _MANY, _FAR_FASTER = 300, 3
 
 # The columns of a row of `cells`: the five counts, and bandwidth.
 RESOURCES = 6
-
-
-# For each likeness of a folding, its longest path and its cells. A solver's layers share it.
-Priced = dict[Hashable, tuple[float, Floats]]
-
-
-def _likeness(op: HardwareOp) -> Hashable:
-    """Matrices of one shape cost the same, unless their weights become logic."""
-    if not isinstance(op, MatrixVector) or op.cycles <= op.vectors:
-        return op
-    settings = (getattr(op, each.name) for each in fields(op) if each.name != "weights")
-    return type(op), op.weights.shape, *settings
 
 
 def fifo_on(port: Port, depth: int = 2) -> Fifo:
@@ -68,8 +58,8 @@ class Pace:
         return Pace(max(0, last - intake) + schedule.latency + any(rings), intake, rings)
 
 
-class Candidates:
-    """A layer's foldings. What is slow to find out is found only for those that are asked for.
+class Menu:
+    """The foldings of a layer. They serve all layers that are like it, with other constants.
 
     Their beats have at most `widest` bits, if any have. Any that are `given` take the place of the
     operator's own.
@@ -84,10 +74,8 @@ class Candidates:
         *,
         kept: bool,
         hosted: bool,
-        priced: Priced,
     ) -> None:
-        self._priced = priced
-        self._budget, self._label = budget, layer.label
+        self.layer = layer
         self.ops: list[HardwareOp] = []
         pinned, lanes, bits = {name: layer.op.folding[name] for name in layer.pinned}, [], []
         for op in given or _foldings(layer, budget.board, kept=kept, hosted=hosted):
@@ -108,9 +96,54 @@ class Candidates:
         self.ops = list(compress(self.ops, offered))
         self.lanes: Indices = np.array(lanes)[offered]  # (foldings, ports)
         self.cycles: Indices = np.array([budget.model.op_cycles(op) for op in self.ops])
-        self._cells = np.full((len(self.ops), RESOURCES), np.nan)
-        self._logic = np.full(len(self.ops), np.nan)  # of the longest path
+        # What `Candidates` has found, of those whose price is the same for all layers.
+        self.cells = np.full((len(self.ops), RESOURCES), np.nan)
+        self.logic = np.full(len(self.ops), np.nan)  # of the longest path
+        self._choices: dict[bytes, tuple[list[Indices], Indices]] = {}
+
+    @cached_property
+    def takes_other_constants(self) -> bool:
+        """It does not if a folding has rearranged them."""
+        own = constants_of(self.layer.op).items()
+        return all(getattr(op, name, None) is array for op in self.ops for name, array in own)
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """Ports whose lanes are one choice. Only PE and SIMD of a matrix are two."""
+        ports = list(range(self.lanes.shape[1]))
+        pairs = len({*map(tuple, self.lanes.tolist())})
+        if len(ports) == 2 and all(len({*lanes}) < pairs for lanes in self.lanes.T.tolist()):
+            return [[0], [1]]
+        return [ports]
+
+    def choices(self, numbers: Indices) -> tuple[list[Indices], Indices]:
+        """For each group, the distinct lanes of these foldings; and which of them each one has."""
+        if (key := numbers.tobytes()) not in self._choices:
+            each = [_distinct_rows(self.lanes[numbers][:, ports]) for ports in self.groups]
+            values = np.stack([which for _, which in each], axis=1)
+            self._choices[key] = [lanes for lanes, _ in each], values
+        return self._choices[key]
+
+
+class Candidates:
+    """A layer's foldings. What is slow to find out is found only for those that are asked for."""
+
+    def __init__(self, layer: Layer, menu: Menu, budget: Budget) -> None:
+        self.menu, self.lanes, self.cycles = menu, menu.lanes, menu.cycles
+        self._layer, self._budget = layer, budget
+        self._ops: dict[int, HardwareOp] = {}
+        self._cells, self._logic = menu.cells.copy(), menu.logic.copy()
         self._paces: dict[int, Pace] = {}
+
+    def op(self, number: int) -> HardwareOp:
+        if number not in self._ops:
+            op = self.menu.ops[number]
+            constants: dict[str, Any] = constants_of(self._layer.op)
+            self._ops[number] = op if self._layer is self.menu.layer else replace(op, **constants)
+        return self._ops[number]
+
+    def number_of(self, op: HardwareOp) -> int:
+        return next(number for number, each in self._ops.items() if each is op)
 
     def within(self, cycles: int, *, thrifty: bool = False) -> Indices:
         """Those that take at most so many cycles, and that can be pipelined for the clock.
@@ -126,36 +159,45 @@ class Candidates:
         self.cells(numbers)
         in_time: Indices = numbers[self._logic[numbers] <= period.logic]
         if len(numbers) and not len(in_time):
-            best = alone(self.ops[numbers[self._logic[numbers].argmin()]], period).longest
-            raise ClockError(f"{best.work} in {self._label}", period.mhz(best.logic))
+            best = alone(self.op(numbers[self._logic[numbers].argmin()]), period).longest
+            raise ClockError(f"{best.work} in {self._layer.label}", period.mhz(best.logic))
         return in_time
 
     def cells(self, numbers: Indices) -> Floats:
-        for number in numbers[np.isnan(self._cells[numbers, 0])].tolist():
-            key = _likeness(op := self.ops[number])
-            if key not in self._priced:
-                fitted = alone(op, self._budget.period)
-                cells = np.array(self._budget.pipelined_cells(fitted), np.float64)
-                if isinstance(op, StreamedMatrixVector):
-                    cells += self._budget.op_cells(op.burst_fifo())
-                self._priced[key] = fitted.longest.logic, cells
-            self._logic[number], self._cells[number] = self._priced[key]
+        if len(new := numbers[np.isnan(self._logic[numbers])]):
+            menu = self.menu
+            self._cells[new], self._logic[new] = menu.cells[new], menu.logic[new]
+            for number in new[np.isnan(menu.logic[new])].tolist():
+                self._logic[number], self._cells[number] = price = self._price(self.op(number))
+                if not is_logic(menu.ops[number]):
+                    menu.logic[number], menu.cells[number] = price
         return self._cells[numbers]
+
+    def _price(self, op: HardwareOp) -> tuple[float, Floats]:
+        fitted = alone(op, self._budget.period)
+        cells = np.array(self._budget.pipelined_cells(fitted), np.float64)
+        if isinstance(op, StreamedMatrixVector):
+            cells += self._budget.op_cells(op.burst_fifo())
+        return fitted.longest.logic, cells
+
+    @property
+    def has_late_foldings(self) -> bool:
+        """Among those that have a price so far."""
+        return bool((self._logic > self._budget.period.logic).any())
 
     def paces(self, numbers: Indices) -> list[Pace]:
         for number in numbers.tolist():
             if number not in self._paces:
-                self._paces[number] = Pace.of(with_own_cuts(self.ops[number], self._budget.period))
+                self._paces[number] = Pace.of(with_own_cuts(self.op(number), self._budget.period))
         return [self._paces[number] for number in numbers.tolist()]
 
-    @cached_property
-    def groups(self) -> list[list[int]]:
-        """Ports whose lanes are one choice. Only PE and SIMD of a matrix are two."""
-        ports = list(range(self.lanes.shape[1]))
-        pairs = len(np.unique(self.lanes, axis=0))
-        if len(ports) == 2 and all(len(np.unique(lanes)) < pairs for lanes in self.lanes.T):
-            return [[0], [1]]
-        return [ports]
+    def have_rings(self, numbers: Indices, position: int) -> list[bool]:
+        """On this input. A matrix says so without a schedule, which may take an adder graph."""
+        ops = [self.menu.ops[number] for number in numbers.tolist()]
+        known = [op.has_ring for op in ops if isinstance(op, MatrixVector)]
+        return (
+            known if len(known) == len(ops) else [x.has_ring[position] for x in self.paces(numbers)]
+        )
 
 
 def _foldings(layer: Layer, board: Board, *, kept: bool, hosted: bool) -> list[HardwareOp]:
@@ -199,8 +241,15 @@ class Converters:
     def __init__(self, budget: Budget, widest: int) -> None:
         self._budget, self._widest = budget, widest
         self._cells: dict[tuple[int, int, int], Sequence[float]] = {}
+        self._routes: dict[tuple[int, int, bytes, bytes], Routes] = {}
 
     def routes(self, port: Port, written: Indices, read: Indices) -> Routes:
+        key = port.datatype.bitwidth(), port.elements, written.tobytes(), read.tobytes()
+        if key not in self._routes:
+            self._routes[key] = self._find(port, written, read)
+        return self._routes[key]
+
+    def _find(self, port: Port, written: Indices, read: Indices) -> Routes:
         ends = np.indices((len(written), len(read))).reshape(2, -1).T
         source, sink = written[ends[:, 0]], read[ends[:, 1]]
         divisor = np.gcd(source, sink)
@@ -250,3 +299,15 @@ def converters(port: Port, lanes: Sequence[int], period: Period) -> list[Hardwar
             ops.append(between(given, reached))
             given = reached
     return ops
+
+
+def _distinct_rows(lanes: Indices) -> tuple[Indices, Indices]:
+    """The distinct rows, and which of them each row is."""
+    base = int(lanes.max(initial=0)) + 1
+    if lanes.shape[1] > 4 or base ** lanes.shape[1] >= 1 << 63:
+        rows, which = np.unique(lanes, axis=0, return_inverse=True)
+        return rows, which.ravel()
+    # Ten times as fast.
+    keys = lanes @ base ** np.arange(lanes.shape[1])
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return lanes[first], which

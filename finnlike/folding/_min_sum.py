@@ -8,7 +8,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import heappop, heappush
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +19,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Scope = tuple[int, ...]
+_Place = TypeVar("_Place", int, Indices)
 
 # Past this, as in a densely connected network, a variable is settled greedily.
 _LARGEST_TABLE = 2_000_000
@@ -32,7 +36,27 @@ class Decision:
     costs: Floats  # (options,); infinity forbids one
     uses: Floats  # (options, resources)
 
+    @cached_property
+    def least(self) -> Floats:
+        """The least cost of any option, and the least use of each resource."""
+        least: Floats = self._amounts.min(axis=1)
+        return least
+
+    @cached_property
+    def extras(self) -> Floats:
+        """How far each option is above that, as (1 + resources, options)."""
+        return self._amounts - self.least[:, None]
+
+    @property
+    def _amounts(self) -> Floats:
+        amounts = np.empty((1 + self.uses.shape[1], len(self.costs)))
+        amounts[0], amounts[1:] = self.costs, self.uses.T
+        return amounts
+
     def only(self, options: Indices) -> "Decision":
+        """These options, in rising order."""
+        if len(options) == len(self.costs):
+            return self
         return Decision(self.scope, self.values[options], self.costs[options], self.uses[options])
 
 
@@ -69,19 +93,43 @@ class Elimination:
             ):
                 self.sizes[variable] = max(self.sizes[variable], most + 1)
         # Where each option stands in its decision's table.
+        self._shapes = [self._shape(decision.scope) for decision in decisions]
         self.cells = [
-            np.ravel_multi_index(tuple(p.values.T), self._shape(p.scope)) for p in decisions
+            np.ravel_multi_index(tuple(decision.values.T), shape)
+            for decision, shape in zip(decisions, self._shapes, strict=True)
         ]
         self._scopes = [decision.scope for decision in decisions]
         self.steps = list(self._plan())
+        self._layouts = {step: self._layout(step) for step in self.steps if not step.greedy}
+        # For all decisions at once, their options stand in one array and their tables in another.
+        counts = [*map(len, self.cells)]
+        self._firsts = np.cumsum([0, *counts[:-1]])
+        self._owners = np.repeat(np.arange(len(counts)), counts)
+        self._starts = np.cumsum([0, *map(math.prod, self._shapes)])
+        self._all_cells = np.concatenate(self.cells) + self._starts[self._owners]
+
+    @cached_property
+    def _by_cell(self) -> tuple[Indices, Indices, Indices]:
+        """The options in the order of their cells; where each cell's begin, and how many it has."""
+        order = np.argsort(self._all_cells, kind="stable")
+        counts = np.bincount(self._all_cells, minlength=self._starts[-1])
+        return order - self._firsts[self._owners[order]], counts.cumsum() - counts, counts
+
+    def options_at(self, number: int, cells: Indices) -> tuple[Indices, Indices]:
+        """Each option of a decision in each of these cells, and which of them that is."""
+        order, firsts, counts = self._by_cell
+        cells = cells + self._starts[number]
+        firsts, counts = firsts[cells], counts[cells]
+        which = np.arange(len(cells)).repeat(counts)
+        return order[np.arange(len(which)) + (firsts + counts - counts.cumsum())[which]], which
 
     def _shape(self, scope: Scope) -> list[int]:
         return [self.sizes[variable] for variable in scope]
 
-    def cell(self, scope: Scope, values: Mapping[int, Indices]) -> Indices:
+    def cell(self, scope: Scope, values: Mapping[int, _Place]) -> _Place:
         """Where these values stand in a flattened table."""
-        index = np.zeros(1, np.intp)
-        for variable in scope:
+        index = values[scope[0]]
+        for variable in scope[1:]:
             index = index * self.sizes[variable] + values[variable]
         return index
 
@@ -120,34 +168,38 @@ class Elimination:
 
     def solve(self, prices: Floats) -> Pass:
         option_costs = [decision.costs + decision.uses @ prices for decision in self.decisions]
-        tables = []
-        for decision, cells, costs in zip(self.decisions, self.cells, option_costs, strict=True):
-            tables.append(np.full(self._shape(decision.scope), np.inf))
-            np.minimum.at(tables[-1].reshape(-1), cells, costs)
+        costs, flat = np.concatenate(option_costs), np.full(self._starts[-1], np.inf)
+        np.minimum.at(flat, self._all_cells, costs)
+        places = zip(pairwise(self._starts.tolist()), self._shapes, strict=True)
+        tables = [flat[start:stop].reshape(shape) for (start, stop), shape in places]
         totals = [(self._settle if s.greedy else self._join)(s, tables) for s in self.steps]
 
         values: dict[int, int] = {}
         for step, total in zip(reversed(self.steps), reversed(totals), strict=True):
             values[step.variable] = int(total[tuple(values[v] for v in step.scope[:-1])].argmin())
-        picks, least = [], 0.0
-        for decision, cells, costs in zip(self.decisions, self.cells, option_costs, strict=True):
-            cell = 0
-            for variable in decision.scope:
-                cell = cell * self.sizes[variable] + values[variable]
-            agreeing = np.where(cells == cell, costs, np.inf)
-            picks.append(int(agreeing.argmin()))
-            least += agreeing[picks[-1]]
-        return Pass(picks, float(least), option_costs, tables[: len(self.decisions)], totals)
+        chosen = self._starts[:-1] + [self.cell(each.scope, values) for each in self.decisions]
+        agreeing = np.where(self._all_cells == chosen[self._owners], costs, np.inf)
+        least = flat[chosen]
+        best = np.flatnonzero(agreeing == least[self._owners])
+        picks = (best[best.searchsorted(self._firsts)] - self._firsts).tolist()
+        own = tables[: len(self.decisions)]
+        return Pass(picks, float(least.cumsum()[-1]), option_costs, own, totals)
 
     def _join(self, step: _Removal, tables: list[Floats]) -> Floats:
-        together = sorted(step.scope)
-        total = np.zeros(self._shape(tuple(together)))
-        for table in step.tables:
-            scope = self._scopes[table]
-            total += tables[table].reshape([self.sizes[v] if v in scope else 1 for v in together])
+        whole, shapes, axis, axes = self._layouts[step]
+        total = np.zeros(whole)
+        for table, shape in zip(step.tables, shapes, strict=True):
+            total += tables[table].reshape(shape)
+        tables.append(np.asarray(np.minimum.reduce(total, axis)))
+        return total.transpose(axes)
+
+    def _layout(self, step: _Removal) -> tuple[list[int], list[list[int]], int, list[int]]:
+        """The shapes of the sum and of its terms, the variable's axis, and all with that last."""
+        together, scopes = sorted(step.scope), (self._scopes[table] for table in step.tables)
+        shapes = [[self.sizes[v] if v in scope else 1 for v in together] for scope in scopes]
         axis = together.index(step.variable)
-        tables.append(np.asarray(total.min(axis)))
-        return total.transpose([*range(axis), *range(axis + 1, total.ndim), axis])
+        axes = [*range(axis), *range(axis + 1, len(together)), axis]
+        return self._shape(tuple(together)), shapes, axis, axes
 
     def _settle(self, step: _Removal, tables: list[Floats]) -> Floats:
         fronts = [

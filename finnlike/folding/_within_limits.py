@@ -196,10 +196,9 @@ class _Search:
         self.complete = True  # until a choice is dropped that might have won
         # For each partial choice. Parts that are still open count with their least.
         self._bounds = np.array([bound])
-        self._costs = np.array([sum(decision.costs.min() for decision in problem.decisions)])
-        self._excess = (
-            np.sum([p.uses.min(axis=0) for p in problem.decisions], axis=0)[None] - limits
-        )
+        # A row of costs, and one of the excess over each limit.
+        least = np.sum([decision.least for decision in problem.decisions], axis=0)
+        self._amounts = (least - np.append(0, limits))[:, None]
         self._values: dict[int, Indices] = {}
         # The choice that each one grew from, and any decision that was given an option on the way.
         self._history: list[tuple[Indices, int | None, Indices]] = []
@@ -222,56 +221,62 @@ class _Search:
                 return None
             if len(self._bounds) > self._width:
                 self._thin_out()
-        picks, choice = [0] * len(problem.decisions), self._scores().argmin()
+        picks, choice = [0] * len(problem.decisions), _scores(self._bounds, self._amounts).argmin()
         for parents, decision, options in reversed(self._history):
             if decision is not None:
                 picks[decision] = int(options[choice])
             choice = parents[choice]
         return picks
 
-    def _scores(self) -> Floats:
-        """What each partial choice will score at least."""
-        worst = self._excess.max(axis=1)
-        penalties = np.where(worst > _TOLERANCE, PENALTY * worst, 0)
-        scores: Floats = np.maximum(self._bounds, self._costs + penalties)
-        return scores
-
-    def _keep(
-        self, parents: Indices, decision: int | None = None, options: Indices | None = None
-    ) -> None:
-        self._bounds, self._costs = self._bounds[parents], self._costs[parents]
-        self._excess = self._excess[parents]
+    def _keep(self, parents: Indices, decision: int | None, options: Indices) -> None:
         self._values = {variable: values[parents] for variable, values in self._values.items()}
-        self._history.append((parents, decision, parents if options is None else options))
+        self._history.append((parents, decision, options))
 
     def _set_variable(self, variable: int, costs: Floats) -> None:
-        bounds = self._bounds[:, None] + (costs - costs.min(axis=-1, keepdims=True))
-        parents, values = np.nonzero(bounds < self._to_beat)
-        self._keep(parents)
+        least = np.minimum.reduce(costs, axis=-1, keepdims=True)
+        bounds = self._bounds[:, None] + (costs - least)
+        parents, values = (bounds < self._to_beat).nonzero()
+        self._keep(parents, None, parents)
         self._bounds, self._values[variable] = bounds[parents, values], values
+        self._amounts = self._amounts.take(parents, axis=1)
 
     def _pick_option(self, number: int) -> None:
-        decision, cells = self._problem.decisions[number], self._problem.cells[number]
-        order = np.argsort(cells, kind="stable")
-        wanted = self._problem.cell(decision.scope, self._values)
-        first = np.searchsorted(cells[order], wanted)
-        counts = np.searchsorted(cells[order], wanted, side="right") - first
-        parents = np.repeat(np.arange(len(counts)), counts)
-        options = order[np.arange(len(parents)) + (first + counts - counts.cumsum())[parents]]
-        least = self._guide.decision_tables[number].reshape(-1)[cells[options]]
-        self._keep(parents, number, options)
-        self._bounds += self._guide.option_costs[number][options] - least
-        self._costs += decision.costs[options] - decision.costs.min()
-        self._excess += decision.uses[options] - decision.uses.min(axis=0)
-        self._keep(np.flatnonzero(self._scores() < self._to_beat))
+        problem, guide = self._problem, self._guide
+        cells = problem.cell(problem.decisions[number].scope, self._values)
+        options, parents = problem.options_at(number, cells)
+        least = guide.decision_tables[number].take(cells[parents])
+        bounds = self._bounds[parents] + (guide.option_costs[number][options] - least)
+        amounts = self._amounts.take(parents, axis=1)
+        amounts += problem.decisions[number].extras.take(options, axis=1)
+        (kept,) = (_scores(bounds, amounts) < self._to_beat).nonzero()
+        self._keep(parents[kept], number, options[kept])
+        self._bounds, self._amounts = bounds[kept], amounts.take(kept, axis=1)
 
     def _thin_out(self) -> None:
         """Of choices that leave the same problem to the other decisions, keeps the best."""
         self.complete = False
-        order = np.argsort(self._scores(), kind="stable")[: 16 * self._width]
-        used = self._excess[order][:, self._scarce]
-        mixes = (used - used.min(axis=0)) * _MIXES / (np.ptp(used, axis=0) + _TOLERANCE)
+        order = _scores(self._bounds, self._amounts).argsort(kind="stable")[: 16 * self._width]
+        used = self._amounts.take(1 + self._scarce, axis=0).take(order, axis=1)
+        used -= np.minimum.reduce(used, axis=1, keepdims=True)
+        mixes = used * _MIXES / (np.maximum.reduce(used, axis=1, keepdims=True) + _TOLERANCE)
         keys = np.zeros(len(order), np.int64)
-        for column in (*mixes.T.astype(np.int64), *(x[order] for x in self._values.values())):
+        for column in (*mixes.astype(np.int64), *(x[order] for x in self._values.values())):
             keys = keys * 1_000_003 + column
-        self._keep(order[np.sort(np.unique(keys, return_index=True)[1])[: self._width]])
+        kept = order[_firsts(keys)[: self._width]]
+        self._keep(kept, None, kept)
+        self._bounds, self._amounts = self._bounds[kept], self._amounts.take(kept, axis=1)
+
+
+def _scores(bounds: Floats, amounts: Floats) -> Floats:
+    """What each partial choice will score at least."""
+    worst = np.maximum.reduce(amounts[1:])
+    scores: Floats = np.maximum(bounds, amounts[0] + PENALTY * worst * (worst > _TOLERANCE))
+    return scores
+
+
+def _firsts(keys: Indices) -> Indices:
+    """Where each distinct key first stands, in rising order."""
+    order = keys.argsort(kind="stable")
+    ranked, is_first = keys[order], np.ones(len(keys), np.bool_)
+    is_first[order[1:]] = ranked[1:] != ranked[:-1]
+    return is_first.nonzero()[0]

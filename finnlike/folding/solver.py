@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -25,11 +25,12 @@ from finnlike.folding._candidates import (
     RESOURCES,
     Candidates,
     Converters,
-    Priced,
+    Menu,
     Routes,
     converters,
     fifo_on,
 )
+from finnlike.folding._likeness import likeness
 from finnlike.folding._min_sum import Decision, Floats, Indices
 from finnlike.folding._within_limits import EFFORT, cheapest
 from finnlike.folding.budget import Budget
@@ -79,7 +80,8 @@ class Solver:
         backend: str = DEFAULT_BACKEND,
         widest: int = MAX_BEAT_BITS,
     ) -> None:
-        self._widest, self._hosted, self._priced = widest, hosted, Priced()
+        self._widest, self._hosted = widest, hosted
+        self._menus: dict[Hashable, Menu] = {}
         self._design, self.budget = design, Budget(board, clock_mhz, backend)
         self._candidates = [
             self._candidates_of(layer, kept=layer.name in kept, hosted=hosted)
@@ -102,23 +104,26 @@ class Solver:
             )
             fold = partial(inner.fold, share=1)
             bodies = [*composite_foldings(op, inner.rates(), fold, budget.period)]
-        return Candidates(
-            layer, budget, self._widest, bodies, kept=kept, hosted=hosted, priced=self._priced
-        )
+        key = likeness(op), layer.pinned, kept
+        menu = self._menus.get(key)
+        if not (menu and menu.takes_other_constants):
+            menu = Menu(layer, budget, self._widest, bodies, kept=kept, hosted=hosted)
+            self._menus[key] = menu
+        return Candidates(layer, menu, budget)
 
     @property
     def choices(self) -> int:
-        return sum(len(candidates.ops) for candidates in self._candidates)
+        return sum(len(candidates.cycles) for candidates in self._candidates)
 
     @property
     def has_late_foldings(self) -> bool:
         """Whether the clock has ruled out any so far."""
-        return any(logic > self.budget.period.logic for logic, _ in self._priced.values())
+        return any(candidates.has_late_foldings for candidates in self._candidates)
 
     def rates(self) -> list[int]:
         """The cycles a frame that some folding of the whole design has, in rising order."""
-        every = np.unique(np.concatenate([each.cycles for each in self._candidates]))
-        return [int(cycles) for cycles in np.unique(np.maximum(every, self.limit()[0]))]
+        every = np.concatenate([each.cycles for each in self._candidates])
+        return sorted({*np.maximum(every, self.limit()[0]).tolist()})
 
     def limit(self) -> tuple[int, Layer]:
         """The fewest cycles a frame, and the layer that allows no fewer."""
@@ -197,7 +202,7 @@ class Solver:
         routes = dict(zip(problem.routes, picks[layers:], strict=True))
         if solution.cost == math.inf:
             raise self._too_wide(problem, routes, cycles)
-        ops = [each.ops[number[0]] for each, number in zip(self._candidates, chosen, strict=True)]
+        ops = [each.op(number[0]) for each, number in zip(self._candidates, chosen, strict=True)]
         design = self._joined(ops, {n: problem.routes[n].lanes[p] for n, p in routes.items()})
         cells = self.unforeseen + sum(c[p] for c, p in zip(problem.cells, picks, strict=True))
         if haste:
@@ -216,7 +221,7 @@ class Solver:
         ops = {layer.name: layer.op for layer in folded.layers}
         for layer, candidates in zip(self._design.layers, self._candidates, strict=True):
             op = ops[layer.name]
-            chosen = np.array([candidates.ops.index(op)])
+            chosen = np.array([candidates.number_of(op)])
             expected += self._fifos(layer, candidates, chosen)[0]
             expected += candidates.cells(chosen)[0] - self.budget.op_cells(op)
         self.unforeseen = self.budget.cells(sized) - expected
@@ -244,17 +249,14 @@ class Solver:
             if haste:
                 numbers = numbers[[p.intake <= haste.intake for p in candidates.paces(numbers)]]
                 delays = np.array([pace.tail for pace in candidates.paces(numbers)]) / haste.tails
-            streams, values = (*layer.inputs, *layer.outputs), []
-            for variable, ports in enumerate(candidates.groups, variables):
-                lanes, value = _distinct_rows(candidates.lanes[numbers][:, ports])
-                values.append(value)
+            streams, groups = (*layer.inputs, *layer.outputs), candidates.menu.groups
+            distinct, values = candidates.menu.choices(numbers)
+            scope = tuple(range(variables, variables := variables + len(groups)))
+            for variable, ports, lanes in zip(scope, groups, distinct, strict=True):
                 for column, port in enumerate(ports):
                     ends[streams[port]].append((variable, lanes[:, column]))
-            scope = tuple(range(variables, variables := variables + len(values)))
             cells = candidates.cells(numbers) + self._fifos(layer, candidates, numbers)
-            problem.decisions.append(
-                self.budget.decision(scope, np.stack(values, axis=1), cells, delays)
-            )
+            problem.decisions.append(self.budget.decision(scope, values, cells, delays))
             problem.cells.append(cells)
             problem.numbers.append(numbers)
         for name, both in ends.items():
@@ -289,7 +291,7 @@ class Solver:
             each = [self._fifo(design.streams[name], lanes, waiting) for lanes in widths.tolist()]
             fifos = np.array(each)[width_of]
             if is_read and not waiting:
-                fifos[[pace.has_ring[position] for pace in candidates.paces(numbers)]] = 0
+                fifos[candidates.have_rings(numbers, position)] = 0
             cells += fifos
         return cells
 
@@ -321,15 +323,3 @@ class Solver:
         return insert(
             design, {n: converters(ports[n], r.tolist(), period) for n, r in routes.items()}
         )
-
-
-def _distinct_rows(lanes: Indices) -> tuple[Indices, Indices]:
-    """The distinct rows, and which of them each row is."""
-    base = int(lanes.max(initial=0)) + 1
-    if lanes.shape[1] > 4 or base ** lanes.shape[1] >= 1 << 63:
-        rows, which = np.unique(lanes, axis=0, return_inverse=True)
-        return rows, which.ravel()
-    # Ten times as fast.
-    keys = lanes @ base ** np.arange(lanes.shape[1])
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return lanes[first], which
