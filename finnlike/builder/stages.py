@@ -1,11 +1,14 @@
 """The stages of a build. Each takes the record of an earlier one, and none reads what was saved."""
 
+from __future__ import annotations
+
 import math
 import shutil
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from finnlike.builder._earlier_code import keep_earlier_code
 from finnlike.builder._ports import interface_of, with_port_lanes
@@ -40,8 +43,9 @@ from finnlike.transformation.dead_channels import without_dead_channels
 from finnlike.transformation.fast_curves import with_tables_where_fast
 from finnlike.transformation.lower import lowered
 from finnlike.transformation.streamline.translation import Translation, translate
-from finnlike.verify.random_frames import random_frames
-from finnlike.verify.verifier import Outcome, Verifier
+
+if TYPE_CHECKING:
+    from finnlike.verify.verifier import Outcome, Verifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,6 +225,10 @@ def _built_alike(job: Job, large: Compiled, design: Design) -> tuple[Compiled, F
 
 
 def _verifier(job: Job, host: Host) -> Verifier:
+    # Imported here, since an estimate does not need them.
+    from finnlike.verify.random_frames import random_frames
+    from finnlike.verify.verifier import Verifier
+
     given, wanted = job.checks.frames, job.checks.expected
     frames = random_frames(host, job.source) if given is None else as_frames(given, host.inputs)
     expected = None if wanted is None else as_frames(wanted, host.outputs, "output")

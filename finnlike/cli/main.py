@@ -1,12 +1,14 @@
 """The command line's grammar and exit statuses. It imports nothing heavy, so help is instant."""
 
 import argparse
+import gc
 import io
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from finnlike.cli._crash import describe_crash
@@ -98,14 +100,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     boards = command("boards", "list the boards and parts that --board knows", _BOARDS_EXAMPLES)
     boards.add_argument("pattern", metavar="PATTERN", nargs="?", help="part of a name or family")
     command("doctor", "show which tools were found, and how to get others", "examples:\n  %(prog)s")
-    return _execute(parser.parse_args(arguments))
+    return _execute(parser.parse_args(arguments), owns_process=arguments is None)
 
 
 def build_dataflow(arguments: Sequence[str] | None = None) -> int:
     parser = _parser("build_dataflow", "The same as: finnlike build", _BUILD_EXAMPLES + "\n")
     _add_build_options(parser)
     parser.set_defaults(command="build")
-    return _execute(parser.parse_args(arguments))
+    return _execute(parser.parse_args(arguments), owns_process=arguments is None)
 
 
 def _parser(name: str, purpose: str, examples: str = "") -> argparse.ArgumentParser:
@@ -303,13 +305,14 @@ def _add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def _execute(options: argparse.Namespace) -> int:
+def _execute(options: argparse.Namespace, *, owns_process: bool) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
     # So that a terminated build cleans up like an interrupted one.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        from finnlike.cli import _commands
+        with _lasting_objects() if owns_process else nullcontext():
+            from finnlike.cli import _commands
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
@@ -325,6 +328,17 @@ def _execute(options: argparse.Namespace) -> int:
     finally:
         signal.signal(signal.SIGTERM, handler)
     return 0
+
+
+@contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """Hides what is made within from the garbage collector, which would find none there."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fail(error: BaseException, message: str, status: int) -> int:

@@ -44,7 +44,9 @@ def matching(stream: Stream, slope: Reals, mode: str, steps: Staircase) -> Requa
 
 
 def _of_channels(steps: Staircase, channels: Integers) -> Staircase:
-    kept = np.concatenate([np.arange(*steps.first[each : each + 2]) for each in channels])
+    is_kept = np.zeros(steps.domain.low.size, np.bool_)
+    is_kept[channels] = True
+    kept = is_kept[steps.channel]
     domain = Range(steps.domain.low[channels], steps.domain.high[channels])
     number = np.searchsorted(channels, steps.channel[kept])
     return Staircase(domain, number, steps.start[kept], steps.level[kept])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -218,13 +219,16 @@ def price_of(stream: Stream, chain: Sequence[HardwareOp]) -> float:
 
 def _typed(stream: Stream, chain: Sequence[HardwareOp]) -> Iterator[HardwareOp]:
     bounds = stream.range
-    for op in chain:
+    for op in chain[:-1]:
         yield op.typed(bounds)
         bounds = op.output_range(bounds)
+    yield from (op.typed(bounds) for op in chain[-1:])
 
 
 def _price(op: HardwareOp) -> float:
-    costs = (each.resources() for each in op.foldings() if each.inputs[0].lanes == 1)
+    # Foldings come in the order of their lanes.
+    narrowest = takewhile(lambda each: each.inputs[0].lanes == 1, op.foldings())
+    costs = (each.resources() for each in narrowest)
     return min(cost.lut + cost.ff / 8 + LUTS_PER_BLOCK * (cost.bram18 + cost.dsp) for cost in costs)
 
 
@@ -281,16 +285,18 @@ def _thresholds(
     stream: Stream, steps: Staircase, falling: Integers, limits: tuple[int, int] | None = None
 ) -> Threshold:
     base, top = limits or (int(steps.level.min()), int(steps.level.max()))
-    wanted = np.arange(base + 1, top + 1)
-    rows = []
-    for channel, (first, stop) in enumerate(zip(steps.first[:-1], steps.first[1:], strict=True)):
-        levels = steps.level[first:stop]
-        starts = np.append(steps.start[first:stop], steps.domain.high[channel] + 1)
-        if falling[channel]:
-            rows.append(starts[np.searchsorted(-levels, -wanted, side="right")])
-        else:
-            rows.append(starts[np.searchsorted(levels, wanted, side="left")])
-    thresholds = np.stack(rows)
+    # How many stretches of each channel lie below each level from `base + 1` to `top`.
+    channels, levels = len(falling), top - base + 1
+    places = steps.channel * levels + np.clip(steps.level - base, 0, levels - 1)
+    counts = np.bincount(places, minlength=channels * levels).reshape(channels, levels)
+    below, first, stop = (
+        counts.cumsum(axis=1)[:, :-1],
+        steps.first[:-1, None],
+        steps.first[1:, None],
+    )
+    crossing = np.where(falling[:, None], stop - below, first + below)
+    starts = steps.start.take(crossing, mode="clip")
+    thresholds = np.where(crossing < stop, starts, steps.domain.high[:, None] + 1)
     return Threshold(
         elements=stream.elements,
         input_type=stream.datatype,
