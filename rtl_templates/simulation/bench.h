@@ -63,6 +63,7 @@ struct Hosted {
 struct Bench {
   void (*eval)();
   uint8_t *clock, *reset_n, *watch;
+  uint8_t* offered;  // The design sees new data on its inputs once this has toggled.
   int stream_count, input_count, output_count;
   const Stream* streams;
   const Port *inputs, *outputs;

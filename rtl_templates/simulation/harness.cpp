@@ -125,7 +125,7 @@ class Harness {
   void reset() {
     for (Source& source : sources_) *source.port.valid = 0;
     *bench_.watch = job_.mode == Mode::trace;
-    *bench_.reset_n = 0;
+    *bench_.offered = *bench_.reset_n = 0;
     tick();
     *bench_.reset_n = 1;
     start_up();
@@ -159,7 +159,7 @@ class Harness {
   bool drive() {
     // The limit ties unconnected parts of a design to one rate, so that a measurement ends.
     const uint64_t frames = job_.mode == Mode::measure ? done_ + job_.most_frames + 1 : job_.frames;
-    bool withheld = false;
+    bool withheld = false, offers = false;
     uint64_t port = 0;
     for (Source& source : sources_) {
       const Stream& stream = bench_.streams[source.port.stream];
@@ -172,11 +172,12 @@ class Harness {
           source.position += stream.bytes;
           if (source.position == source.beats.size()) source.position = 0;
           source.sent++;
-          *source.port.valid = 1;
+          *source.port.valid = offers = true;
         }
       }
       port++;
     }
+    *bench_.offered ^= offers;
     for (Sink& sink : sinks_) *sink.port.ready = !stalls(port++);
     // A trace is compared with the layers' schedules, which count on memories that keep up.
     withheld |= memory_.drive([&] { return job_.mode == Mode::run && stalls(port++); });

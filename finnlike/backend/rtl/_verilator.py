@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from finnlike.backend import templates
 from finnlike.backend.cache import cached
+from finnlike.backend.rtl._shared_code import share_functions
 from finnlike.backend.tools import cores, find_tool, run_tool
 
 _VERILATOR_FLAGS = (
@@ -23,12 +25,15 @@ _VERILATOR_FLAGS = (
     # Long loops over lanes stay loops, and g++ is quicker on many functions than on one.
     *("--unroll-count", "64", "--unroll-stmts", "16000", "--output-split-cfuncs", "2000"),
 )
+_LAYOUT = "layout.vlt"
 _CXX_FLAGS = (
     *("-std=gnu++17", "-w", "-fPIC", "-pthread", "-I."),
     *(["-mpopcnt"] if platform.machine() == "x86_64" else []),
 )
-# For code that runs in every cycle, for the runtime, which reads memory files, and for the rest.
-_HOT, _WARM, _COLD = "-O1", "-Og", "-O0"
+# For the model, and for the runtime, which reads memory files.
+_HOT, _WARM = "-O1", "-Og"
+# For code that runs once. With a flag, it would need a precompiled header of its own.
+_COLD = '#pragma GCC optimize("O0")\n'
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
 
 # Verilator counts ones by shifts and masks, where the processor has an instruction.
@@ -37,7 +42,7 @@ _PRELUDE = """#include "verilated.h"
 #define VL_COUNTONES_Q __builtin_popcountll
 """
 
-# Below this much C++, parsing Verilator's headers once more costs more than a core saves.
+# Below this much C++, reading the headers once more costs more than a core saves.
 _BYTES_PER_UNIT = 600_000
 
 
@@ -56,7 +61,8 @@ class Program:
 def build(sources: Mapping[str, bytes], program: Program) -> Path:
     """The executable or library. Verilog among the program's own files follows the sources."""
     files = {**sources, **{name: text.encode() for name, text in program.own.items()}}
-    key = [*_toolchain(), *_VERILATOR_FLAGS, _PRELUDE, repr(program)]
+    layout = templates.source("rtl_templates", _LAYOUT)
+    key = [*_toolchain(), *_VERILATOR_FLAGS, _PRELUDE, layout, repr(program)]
     key += [f"{name} {text.hex()}" for name, text in sources.items()]
 
     def fill(folder: Path) -> None:
@@ -66,11 +72,14 @@ def build(sources: Mapping[str, bytes], program: Program) -> Path:
         for name, text in files.items():
             (work / name).write_bytes(text)
         _write(work, {name: text for name, text in program.shared.items() if name.endswith(".h")})
-        flags = [*_VERILATOR_FLAGS, *(["--trace"] if program.traced_library else [])]
+        _write(work, {_LAYOUT: layout})
+        flags = [*_VERILATOR_FLAGS, _LAYOUT, *(["--trace"] if program.traced_library else [])]
         with ThreadPoolExecutor(1) as beside:
-            runtime = beside.submit(_runtime, program)
+            header, runtime = (beside.submit(make, program) for make in (_header, _runtime))
             run_tool(["verilator", *flags, "--top-module", program.top, *verilog], cwd=work)
-            objects = _compile(_units(work, program), work, program)
+            share_functions(sorted({*work.glob("Vtop_*.cpp")} - {*work.glob("Vtop___024root*")}))
+            units = dict.fromkeys(_units(work, program), _HOT)
+            objects = _compile(units, work, [f"-I{header.result()}", *_flags(program)])
             objects += [str(path) for path in sorted(runtime.result().glob("*.o"))]
         kind = ["-shared"] if program.traced_library else []
         run_tool(["g++", "-pthread", *kind, *objects, "-o", "../model"], cwd=work)
@@ -99,6 +108,25 @@ def _include_folder() -> Path:
     return Path(_toolchain()[0]) / "include"
 
 
+def _flags(program: Program) -> list[str]:
+    include = _include_folder()
+    traced = (
+        ["-DVM_TRACE=1", "-DVM_TRACE_VCD=1", "-DVL_USER_FINISH"] if program.traced_library else []
+    )
+    return [*_CXX_FLAGS, f"-I{include}", f"-I{include / 'vltstd'}", *traced]
+
+
+def _header(program: Program) -> Path:
+    """A folder with the prelude, precompiled. Parsing it takes longer than a small model does."""
+    command = ["g++", *_flags(program), _HOT, "-xc++-header", "prelude.h"]
+
+    def fill(folder: Path) -> None:
+        _write(folder, {"prelude.h": _PRELUDE})
+        run_tool(command, cwd=folder)
+
+    return cached("verilator-header", [*_toolchain(), *command, _PRELUDE], fill)
+
+
 def _runtime(program: Program) -> Path:
     """A folder of the objects that do not depend on the design."""
     names = [*_RUNTIME, *(["verilated_vcd_c.cpp"] if program.traced_library else [])]
@@ -106,33 +134,31 @@ def _runtime(program: Program) -> Path:
     def fill(folder: Path) -> None:
         _write(folder, {**program.shared, "runtime.cpp": _including(names)})
         units = {path.name: _HOT for path in folder.glob("*.cpp")} | {"runtime.cpp": _WARM}
-        _compile(units, folder, program)
+        _compile(units, folder, _flags(program))
 
     return cached("verilator-runtime", [*_toolchain(), *names, repr(program.shared)], fill)
 
 
-def _units(work: Path, program: Program) -> dict[str, str]:
-    """Gathers the C++ files into a few for the cores, and gives the optimisation of each."""
+def _units(work: Path, program: Program) -> list[str]:
+    """Gathers the C++ files into a few for the cores."""
     files = sorted(work.glob("*.cpp"), key=lambda path: (-path.stat().st_size, path.name))
     hot = [path for path in files if not path.stem.endswith(("Slow", "Syms"))]
-    units = {}
-    for label, paths, level in (("hot", hot, _HOT), ("cold", set(files) - set(hot), _COLD)):
+    units = []
+    for label, paths, pragma in (("hot", hot, ""), ("cold", set(files) - set(hot), _COLD)):
         sizes = {path.name: path.stat().st_size for path in files if path in paths}
         count = min(cores(), len(sizes), 1 + sum(sizes.values()) // _BYTES_PER_UNIT)
         shares: list[list[str]] = [[] for _ in range(count)]
         for name in sizes:
             min(shares, key=lambda share: sum(map(sizes.__getitem__, share))).append(name)
         for n, share in enumerate(shares):
-            _write(work, {f"{label}{n}.cpp": _PRELUDE + program.prelude + _including(share)})
-            units[f"{label}{n}.cpp"] = level
+            text = _including(["prelude.h"]) + program.prelude + pragma + _including(share)
+            _write(work, {f"{label}{n}.cpp": text})
+            units.append(f"{label}{n}.cpp")
     return units
 
 
-def _compile(units: Mapping[str, str], folder: Path, program: Program) -> list[str]:
-    include = _include_folder()
-    command = ["g++", *_CXX_FLAGS, f"-I{include}", f"-I{include / 'vltstd'}", "-c"]
-    if program.traced_library:
-        command += ["-DVM_TRACE=1", "-DVM_TRACE_VCD=1", "-DVL_USER_FINISH"]
+def _compile(units: Mapping[str, str], folder: Path, flags: Sequence[str]) -> list[str]:
+    command = ["g++", *flags, "-c"]
     with ThreadPoolExecutor(cores()) as pool:
         list(pool.map(lambda name: run_tool([*command, units[name], name], cwd=folder), units))
     return [f"{Path(name).stem}.o" for name in units]
