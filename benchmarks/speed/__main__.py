@@ -25,6 +25,7 @@ from benchmarks.speed import (
     verified_build,
 )
 from benchmarks.speed.bench import Bench
+from benchmarks.speed.checkout import Checkout
 from benchmarks.speed.peers import Peers
 from benchmarks.speed.table import Table
 
@@ -51,6 +52,7 @@ def parse_options() -> argparse.Namespace:
     add("--corpus", type=_folder, metavar="DIR", help="a folder for each model, and _data/")
     add("--peer-scripts", type=_folder, metavar="DIR", help="the scripts that measure the peers")
     add("--peer-envs", type=_folder, metavar="DIR", help="the environments finn, qonnx and hls4ml")
+    add("--beside", type=_folder, metavar="DIR", help="another checkout, to time beside this one")
     add("--repeats", type=int, default=3, help="timed runs of each process (default: 3)")
     add("--seconds", type=float, default=5, help="CPU time for each frame rate (default: 5)")
     add("--json", type=Path, metavar="FILE", help="also write the tables to this file")
@@ -59,6 +61,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"unknown section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
     if (options.peer_scripts is None) != (options.peer_envs is None):
         parser.error("give --peer-scripts and --peer-envs together")
+    if options.beside and not (options.beside / "pyproject.toml").is_file():
+        parser.error(f"--beside takes a checkout of finnlike, and {options.beside} is none")
     if options.repeats < 1 or options.seconds <= 0:
         parser.error("--repeats and --seconds must be positive")
     return options
@@ -91,7 +95,10 @@ def main() -> None:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
         peers = Peers(options.peer_scripts, options.peer_envs)
-        bench = Bench(Path(scratch), options.corpus, peers, options.repeats, options.seconds)
+        beside = options.beside and Checkout.at(options.beside, Path(scratch))
+        bench = Bench(
+            Path(scratch), options.corpus, peers, options.repeats, options.seconds, beside
+        )
         for name in options.sections or SECTIONS:
             print(f"Measuring {name} ...", file=sys.stderr, flush=True)
             table = SECTIONS[name](bench)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.speed.cases import Case, find_case
+from benchmarks.speed.checkout import Checkout
 from benchmarks.speed.peers import Peers
+from benchmarks.speed.processes import FINNLIKE
 from finnlike import Accelerator, build, load
 
 
@@ -15,6 +17,12 @@ class Bench:
     peers: Peers
     repeats: int
     seconds: float
+    beside: Checkout | None = None
+
+    @property
+    def checkouts(self) -> list[Checkout]:
+        """This one comes first."""
+        return [Checkout("finnlike", [FINNLIKE]), *filter(None, [self.beside])]
 
     def case(self, name: str) -> Case:
         return find_case(name, self.corpus, self.scratch)

@@ -5,23 +5,24 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.cases import CNV, TFC, Case
-from benchmarks.speed.processes import FINNLIKE, Command, measure_in_turn
+from benchmarks.speed.checkout import Checkout
+from benchmarks.speed.processes import Command, measure_in_turn
 from benchmarks.speed.table import Table
-from finnlike import load
 
 _CLOCK_HZ = 100e6
 
 
 def tfc(bench: Bench) -> Table:
-    return _compare(bench, bench.case(TFC), speed_up=4, megabytes=500)
+    return _compare(bench, bench.case(TFC), speed_up=11, megabytes=500)
 
 
 def cnv(bench: Bench) -> Table:
-    return _compare(bench, bench.case(CNV), speed_up=8, megabytes=1000)
+    return _compare(bench, bench.case(CNV), speed_up=11, megabytes=1000)
 
 
-def estimate_command(model: Path, output: Path, cycles: int) -> Command:
-    return [FINNLIKE, "build", model, "-o", output, "--target-cycles", cycles, "--estimate-only"]
+def estimate_command(checkout: Checkout, model: Path, output: Path, cycles: int) -> Command:
+    options = ["-o", output, "--target-cycles", cycles, "--estimate-only"]
+    return [*checkout.command, "build", model, *options]
 
 
 def _compare(bench: Bench, case: Case, speed_up: int, megabytes: int) -> Table:
@@ -31,16 +32,21 @@ def _compare(bench: Bench, case: Case, speed_up: int, megabytes: int) -> Table:
         f"cycles a frame. The tools take turns: one run to warm the bytecode, then the median of "
         f"{bench.repeats}. The peak is the resident memory of the largest process.",
     )
-    output = bench.scratch / "estimate"
-    commands = [estimate_command(case.model, output, case.target_cycles)]
+    outputs = [bench.scratch / f"estimate by {each.name}" for each in bench.checkouts]
+    commands = [
+        estimate_command(checkout, case.model, output, case.target_cycles)
+        for checkout, output in zip(bench.checkouts, outputs, strict=True)
+    ]
     if finn := bench.peers.command("finn", table):
         # FINN+ takes a rate, and rounds the cycles down.
         rate = int(_CLOCK_HZ / case.target_cycles)
         commands.append([*finn, case.model, "--target-fps", rate])
-    ours, *peers = measure_in_turn(commands, bench.repeats)
+    usages = measure_in_turn(commands, bench.repeats)
+    ours, peers = usages[0], usages[len(outputs) :]
 
-    cycles = load(output).summary["cycles_per_frame"]
-    table.rows.append({"Tool": "finnlike", **ours.cells(), "Cycles reached": cycles})
+    for checkout, output, usage in zip(bench.checkouts, outputs, usages, strict=False):
+        cycles = json.loads((output / "report/summary.json").read_text())["cycles_per_frame"]
+        table.rows.append({"Tool": checkout.name, **usage.cells(), "Cycles reached": cycles})
     for theirs in peers:
         report = json.loads(theirs.output)
         table.rows.append(

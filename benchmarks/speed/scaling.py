@@ -21,13 +21,17 @@ def depth(bench: Bench) -> Table:
         f"{_CHAIN_CYCLES} cycles a frame. Whole processes in turn: one run to warm the bytecode, "
         f"then the median of {bench.repeats}.",
     )
-    commands = []
+    commands = {}
     for layers in _DEPTHS:
         model = bench.scratch / f"chain_{layers}.onnx"
         model.write_bytes(networks.mlp([64] * (layers + 1), bits=4).SerializeToString())
-        commands.append(estimate_command(model, model.with_suffix(""), _CHAIN_CYCLES))
-    shallow, deep = usages = measure_in_turn(commands, bench.repeats)
-    table.rows += [{"Layers": n, **each.cells()} for n, each in zip(_DEPTHS, usages, strict=True)]
+        for each in bench.checkouts:
+            output = bench.scratch / f"{model.stem} by {each.name}"
+            commands[each.name, layers] = estimate_command(each, model, output, _CHAIN_CYCLES)
+    usages = dict(zip(commands, measure_in_turn([*commands.values()], bench.repeats), strict=True))
+    table.rows += [{"Tool": name, "Layers": n, **x.cells()} for (name, n), x in usages.items()]
+    shallow, deep = (usages[bench.checkouts[0].name, layers] for layers in _DEPTHS)
+    table.at_most(f"Wall s of {_DEPTHS[-1]:,} layers", deep.wall, 20)
     table.at_most("Time of ten times the layers, wall", deep.wall / shallow.wall, 12)
     table.at_most("Time of ten times the layers, CPU", deep.cpu / shallow.cpu, 12)
     return table
