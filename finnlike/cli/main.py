@@ -8,7 +8,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from finnlike.cli._crash import describe_crash
@@ -100,14 +100,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     boards = command("boards", "list the boards and parts that --board knows", _BOARDS_EXAMPLES)
     boards.add_argument("pattern", metavar="PATTERN", nargs="?", help="part of a name or family")
     command("doctor", "show which tools were found, and how to get others", "examples:\n  %(prog)s")
-    return _execute(parser.parse_args(arguments), owns_process=arguments is None)
+    return _execute(parser.parse_args(arguments))
 
 
 def build_dataflow(arguments: Sequence[str] | None = None) -> int:
     parser = _parser("build_dataflow", "The same as: finnlike build", _BUILD_EXAMPLES + "\n")
     _add_build_options(parser)
     parser.set_defaults(command="build")
-    return _execute(parser.parse_args(arguments), owns_process=arguments is None)
+    return _execute(parser.parse_args(arguments))
 
 
 def _parser(name: str, purpose: str, examples: str = "") -> argparse.ArgumentParser:
@@ -305,13 +305,13 @@ def _add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def _execute(options: argparse.Namespace, *, owns_process: bool) -> int:
+def _execute(options: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
     # So that a terminated build cleans up like an interrupted one.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _lasting_objects() if owns_process else nullcontext():
+        with _lasting_objects():
             from finnlike.cli import _commands
 
         with warnings.catch_warnings():
@@ -332,7 +332,13 @@ def _execute(options: argparse.Namespace, *, owns_process: bool) -> int:
 
 @contextmanager
 def _lasting_objects() -> Iterator[None]:
-    """Hides what is made within from the garbage collector, which would find none there."""
+    """Hides what is made within from the garbage collector, which would find none there.
+
+    A program that has loaded the compiler itself, and calls `main`, keeps its collector as it is.
+    """
+    if "finnlike.api" in sys.modules or not gc.isenabled():
+        yield
+        return
     gc.disable()
     try:
         yield
