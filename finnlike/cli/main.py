@@ -311,6 +311,9 @@ def _execute(options: argparse.Namespace) -> int:
     # So that a terminated build cleans up like an interrupted one.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if options.command == "build" and "numpy" not in sys.modules:
+            # Or else its threads spin while they wait for work, of which a build has little.
+            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
         with _lasting_objects():
             from finnlike.cli import _commands
 
