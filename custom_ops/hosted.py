@@ -10,7 +10,7 @@ from finnlike.custom_ops.matrix.loaded_matrix_vector import LoadedMatrixVector
 from finnlike.custom_ops.matrix.matrix_vector import MatrixVector
 from finnlike.custom_ops.matrix.streamed_matrix_vector import StreamedMatrixVector
 from finnlike.custom_ops.matrix.tiled_matrix_vector import LEAST_TILE, TiledMatrixVector
-from finnlike.custom_ops.matrix.tilings import TILE_RATIO, largest_tile, tilings
+from finnlike.custom_ops.matrix.tilings import TILE_RATIO, largest_tile, tilings, unless_pinned
 from finnlike.custom_ops.pointwise.external_lookup import ExternalLookup, is_one_burst
 from finnlike.custom_ops.pointwise.lookup import Lookup
 from finnlike.custom_ops.pointwise.writable_threshold import WritableThreshold
@@ -23,21 +23,22 @@ Pins = Mapping[str, int | str]
 
 MEM_MODES = ("internal_embedded", "internal_decoupled", "external")
 
-# Smaller memories save less than their port costs, unless block RAM is scarce.
-_LEAST_BITS, _QUARTER_BLOCK_BITS = 1 << 17, 18 << 8
+# A memory of fewer bits saves less than its port to the host costs, unless block RAM is scarce.
+_LEAST_BITS = 1 << 17
+_QUARTER_BLOCK_BITS = 18 * 1024 // 4
 # Fewer words leave most of an UltraRAM empty.
 _LEAST_ULTRA_WORDS = 1024
 
 
 def is_writable(op: HardwareOp) -> bool:
-    """Whether its widths cover any constants that the host may write."""
+    """Whether the operator's widths allow for any constants that the host may write later."""
     return isinstance(op, WritableThreshold) or bool(
         isinstance(op, LoadedMatrixVector) and op.writable
     )
 
 
 def hosted_fields(op: HardwareOp) -> tuple[str, ...]:
-    """The arrays that end up in images, and not in the bitstream."""
+    """The names of the operator's arrays that end up in memory images, not in the bitstream."""
     if isinstance(op, LoadedMatrixVector | StreamedMatrixVector | TiledMatrixVector):
         return ("weights",)
     if isinstance(op, WritableThreshold):
@@ -73,7 +74,7 @@ def _table_foldings(
         yield from Lookup(**common).foldings()
     large = op.table.size * op.output_type.bitwidth() >= _least_bits(board)
     if len(op.table) == 1 and (mode == "external" or (hosted and large and mode is None)):
-        for simd in _unless_pinned(pinned, "SIMD", divisors(op.table.shape[2])):
+        for simd in unless_pinned(pinned, "SIMD", divisors(op.table.shape[2])):
             within = simd * op.output_type.bitwidth() <= board.dram.port_bits
             if is_one_burst(op, simd) and (within or "SIMD" in pinned):
                 style = str(pinned.get("ram_style", "distributed"))
@@ -102,27 +103,24 @@ def _matrix_foldings(
 
 
 def _least_bits(board: Board) -> float:
+    """The size from which a memory is worth handing to the host on this board."""
     return min(_LEAST_BITS, max(board.capacity.bram18, 1) * _QUARTER_BLOCK_BITS)
 
 
 def _fields(op: HardwareOp, kind: type[HardwareOp]) -> dict[str, Any]:
-    """What another kind of the same operator takes over: all that it knows, but no folding."""
+    """The operator's values for the fields of `kind`, without its folding but for `depth`."""
     known = (field.name for field in fields(kind) if "folding" not in field.metadata)
     kept = {name: getattr(op, name) for name in known if hasattr(op, name)}
     return kept | {"depth": op.folding["depth"]} if "depth" in op.folding else kept
-
-
-def _unless_pinned(pinned: Pins, name: str, choices: Iterable[Any]) -> Iterable[Any]:
-    return [pinned[name]] if name in pinned else choices
 
 
 def _parallelisms(op: MatrixVector, pinned: Pins) -> Iterator[dict[str, Any]]:
     _, inputs, columns = op.weights.shape
     bits = op.weight_type.bitwidth()
     for pe, simd, multiplier in product(
-        _unless_pinned(pinned, "PE", divisors(columns)),
-        _unless_pinned(pinned, "SIMD", divisors(inputs)),
-        _unless_pinned(pinned, "resType", styles.multiplier_styles(op.input_type.bitwidth(), bits)),
+        unless_pinned(pinned, "PE", divisors(columns)),
+        unless_pinned(pinned, "SIMD", divisors(inputs)),
+        unless_pinned(pinned, "resType", styles.multiplier_styles(op.input_type.bitwidth(), bits)),
     ):
         if pe * simd * bits <= MAX_BEAT_BITS:
             yield {"pe": pe, "simd": simd, "multiplier": multiplier}
@@ -130,7 +128,7 @@ def _parallelisms(op: MatrixVector, pinned: Pins) -> Iterator[dict[str, Any]]:
 
 def _ram_styles(board: Board, pinned: Pins, words: int, bits: int) -> Iterable[str]:
     ultra = ("ultra",) if board.capacity.uram and words >= _LEAST_ULTRA_WORDS else ()
-    return _unless_pinned(pinned, "ram_style", (styles.cheaper_ram(words, bits), *ultra))
+    return unless_pinned(pinned, "ram_style", (styles.cheaper_ram(words, bits), *ultra))
 
 
 def _loaded(
@@ -146,7 +144,11 @@ def _loaded(
 
 
 def _external(op: MatrixVector, board: Board, pinned: Pins, *, asked: bool) -> Iterator[HardwareOp]:
-    """A stated tile means a `StreamedMatrixVector`, unless only the other kind can follow it."""
+    """The foldings that stream their weights from external memory, of both kinds.
+
+    A pinned tile means a `StreamedMatrixVector`, unless it does not divide the vectors, which only
+    a `TiledMatrixVector` allows.
+    """
     tile = int(pinned.get("tile", 1))
     is_ragged = len(op.weights) == 1 and LEAST_TILE <= tile < op.vectors and op.vectors % tile > 0
     only_tiled = is_ragged or "sums_style" in pinned
@@ -160,7 +162,7 @@ def _external(op: MatrixVector, board: Board, pinned: Pins, *, asked: bool) -> I
 def _streamed(op: MatrixVector, board: Board, pinned: Pins, *, asked: bool) -> Iterator[HardwareOp]:
     common, (groups, inputs, _) = _fields(op, StreamedMatrixVector), op.weights.shape
     by_hand = asked and "PE" in pinned and "SIMD" in pinned
-    tiles = _unless_pinned(pinned, "tile", _tiles(op))
+    tiles = unless_pinned(pinned, "tile", _tiles(op))
     for shape in _parallelisms(op, pinned):
         word_bits = shape["pe"] * shape["simd"] * op.weight_type.bitwidth()
         # Where the user's own numbers need more than a port brings, the report says so.
@@ -174,6 +176,7 @@ def _streamed(op: MatrixVector, board: Board, pinned: Pins, *, asked: bool) -> I
 
 
 def _tiles(op: MatrixVector) -> list[int]:
+    """The tiles worth trying for a `StreamedMatrixVector`, the largest first."""
     tiles: list[int] = []
     for tile in reversed(divisors(op.vectors // len(op.weights))):
         if tile <= largest_tile(op) and (not tiles or tile * TILE_RATIO <= tiles[-1]):

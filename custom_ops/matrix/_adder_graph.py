@@ -22,6 +22,8 @@ _INPUTS_TOGETHER = 32
 
 
 class Term(NamedTuple):
+    """The value of a node, shifted left and times a sign."""
+
     node: int
     shift: int
     sign: int
@@ -39,7 +41,11 @@ class Adder(NamedTuple):
 
 @dataclass(frozen=True)
 class AdderGraph:
-    """Nodes are the inputs, and then the adders. A column of zeros has a term of sign 0."""
+    """Adders that multiply by a constant matrix, and the term that gives each column.
+
+    The nodes are numbered: first the inputs, then the adders. A column of zeros has a term of sign
+    0.
+    """
 
     inputs: int
     adders: tuple[Adder, ...]
@@ -47,7 +53,7 @@ class AdderGraph:
 
 
 def signed_digits(weights: _Integers) -> tuple[_Integers, _Integers]:
-    """Bits for the digits +1 and for the digits -1 of each weight. No two are neighbours."""
+    """Masks of the digits +1 and of the digits -1 of each weight. No two digits are neighbours."""
     half, three_halves = weights >> 1, weights + (weights >> 1)
     differing = half ^ three_halves
     return three_halves & differing, half & differing
@@ -59,7 +65,10 @@ def count_digits(weights: _Integers) -> int:
 
 
 def adder_graph(weights: _Integers, input_bits: int, *, shallow: bool = False) -> AdderGraph:
-    """For `weights` of shape (inputs, columns). A `shallow` one has the fewest levels of any."""
+    """The adders that multiply a vector by `weights`, of shape (inputs, columns).
+
+    A `shallow` graph has the fewest levels that any can have.
+    """
     inputs, columns = weights.shape
     nodes = _Nodes(inputs, input_bits)
     plus, minus = (digits.tolist() for digits in signed_digits(weights))
@@ -92,10 +101,14 @@ class _Nodes:
         self.spans = [(1 << input_bits) - 1] * inputs
 
     def top(self, term: Term) -> int:
+        """The position just above the term's highest bit."""
         return self.spans[term.node].bit_length() + term.shift
 
     def join(self, a: Term, b: Term) -> Term:
-        """The narrower term is the one that is subtracted, so that the sum stays narrow."""
+        """Adds a node for a + b, and gives the term that stands for the sum.
+
+        The narrower term is the one that is subtracted, so that the sum stays narrow.
+        """
         left, right = (a, b) if (self.top(a), b.shift) >= (self.top(b), a.shift) else (b, a)
         shift = min(a.shift, b.shift)
         shifts = left.shift - shift, right.shift - shift
@@ -152,7 +165,10 @@ class _Sharing:
             self._counts[pair] -= 1
 
     def _rank(self, pair: _Pair) -> tuple[int, int, _Pair]:
-        """The lowest goes first. Each further use saves the bits in which the terms overlap."""
+        """The key by which pairs are shared, the lowest first.
+
+        Each further use of a pair saves the bits in which its terms overlap.
+        """
         first, second, shift, _ = pair
         tops = self._nodes.top(Term(first, 0, 1)), self._nodes.top(Term(second, shift, 1))
         overlap = min(tops) - max(shift, 0)
@@ -174,7 +190,10 @@ class _Sharing:
                 self._share(entry[-1])
 
     def _share(self, pair: _Pair) -> None:
-        """Joining terms of unequal depths wastes leaves, which a column must have to spare."""
+        """Gives the pair an adder, and puts that in its place in the columns.
+
+        Joining terms of unequal depths wastes leaves, which a column must have to spare.
+        """
         first, second, distance, sign = pair
         waste = abs((1 << self._nodes.depths[first]) - (1 << self._nodes.depths[second]))
         if waste and sum(self._uses(pair, waste)) < 2:
@@ -191,7 +210,7 @@ class _Sharing:
                     self.add(column, Term(shared.node, shift + shared.shift, own * shared.sign))
 
     def _uses(self, pair: _Pair, waste: int) -> Iterator[int]:
-        """In each column that can afford them."""
+        """How often each column has the pair, as far as it can afford the `waste` of each use."""
         first, second, distance, sign = pair
         for spare, signs in zip(self._spare, self._signs, strict=True):
             if spare == math.inf:

@@ -56,7 +56,7 @@ class ConstantMatrix:
 
     @cached_property
     def _rule_of_thumb(self) -> tuple[float, float, int]:
-        """From random matrices: the adders' bits and levels. Then the inputs' bits."""
+        """A guess at the adders' bits and levels, fitted to random matrices; and the input bits."""
         x_bits = self.input_type.bitwidth()
         rows, columns = (max(1, int(self.factors.any(axis).sum())) for axis in (1, 0))
         places = rows * columns * max(1, int(np.abs(self.factors).max()).bit_length())
@@ -66,7 +66,7 @@ class ConstantMatrix:
         return bits, levels, rows * x_bits
 
     def rough_stages(self, delays: Delays) -> list[Stage]:
-        """The graph takes too long for every folding."""
+        """A guess at `stages`, since building the graph takes too long to do for every folding."""
         bits, levels, _ = self._rule_of_thumb
         count = math.ceil(levels) + 1
         held = [round(bits * 1.5 * (count - n) / count / count * 2) for n in range(count)]
@@ -89,7 +89,7 @@ class ConstantMatrix:
     def _stages(
         self, delays: Delays, held: list[int], loads: list[float], widest: list[int]
     ) -> list[Stage]:
-        """The inputs, each level of adders, and the columns' constants."""
+        """A stage for the inputs, one for each level of adders, and one that adds the offsets."""
         width, levels = self.output_type.bitwidth(), []
         work, ripple = "the shared adders", delays.carry * width
         for number, (bits, load, most) in enumerate(zip(held, loads, widest, strict=False)):
@@ -131,7 +131,10 @@ class ConstantMatrix:
         return adapted(self._kernel(self.offsets, type_of(self.offsets)), VECTORS=vectors)
 
     def rtl_kernel(self, cuts: str) -> Kernel:
-        """All nodes are unsigned there, and each column's constant takes off what that adds."""
+        """The kernel with each node's width and pipeline stage, for `fl_constant_matrix`.
+
+        All nodes are unsigned there, and each column's constant takes off what that adds.
+        """
         bits, biases = self._unsigned_nodes
         half = 1 << self.output_type.bitwidth() - 1
         constants = [
@@ -151,7 +154,10 @@ class ConstantMatrix:
         )
 
     def _last_reads(self, times: list[int], final: int) -> list[int]:
-        """For each node, given when each is worked out and when the columns are."""
+        """When each node is read for the last time.
+
+        `times` says when each node is worked out, and `final` when the columns are.
+        """
         last = times.copy()
         for each, time in zip(self._graph.adders, times[self._graph.inputs :], strict=True):
             for node in (each.left, each.right):
@@ -186,6 +192,6 @@ class ConstantMatrix:
 
 @lru_cache(maxsize=64)
 def _graph_of(factors: bytes, inputs: int, input_bits: int, *, shallow: bool) -> AdderGraph:
-    """Operators are copied at every step of a build."""
+    """The graph of a matrix, cached by its bytes, as operators are copied throughout a build."""
     weights = np.frombuffer(factors, np.int64).reshape(inputs, -1)
     return adder_graph(weights, input_bits, shallow=shallow)

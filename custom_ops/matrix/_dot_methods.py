@@ -9,14 +9,15 @@ from functools import cached_property
 from finnlike.core.datatype import DataType
 from finnlike.custom_ops.shared.cost_model import CostModel
 from finnlike.custom_ops.shared.products import Products
-from finnlike.custom_ops.shared.stages import Register, Stage, adder, plain_tree, register, tree
+from finnlike.custom_ops.shared.stages import Register, Stage, adder, adder_tree, register, tree
 from finnlike.devices.delays import Delays
 from finnlike.devices.family import Family
 from finnlike.devices.resources import Resources
 
 # The values of the templates' parameter METHOD.
-_MULTIPLIERS, _ROWS_BY_WEIGHT, _ROWS_BY_INPUT, _PLANES, _PLANES_IN_LUT6, _PACKED = range(6)
-_STAGGERED = 6
+_MULTIPLIERS, _ROWS_BY_WEIGHT, _ROWS_BY_INPUT, _PLANES, _PLANES_IN_LUT6, _PACKED, _STAGGERED = (
+    range(7)
+)
 
 # Working out more low bits of a product in LUTs costs too much of what the DSP saves.
 _MAX_OVERLAP = 2
@@ -53,7 +54,7 @@ class _Tree:
 
     @cached_property
     def _cells(self) -> tuple[int, list[tuple[int, int]]]:
-        """Its LUTs, and the sums of each level with their bits.
+        """The tree's LUTs, and for each level the number of its sums and their width.
 
         An adder takes a LUT for each bit in which its operands overlap.
         """
@@ -76,6 +77,8 @@ class _Tree:
 
 @dataclass(frozen=True)
 class Method(ABC):
+    """One way to build dot products. `columns` of them share their inputs."""
+
     of: Operands
 
     @abstractmethod
@@ -109,7 +112,7 @@ class Multipliers(Method):
         first, *others = (x._replace(bits=x.bits * columns) for x in self._products.stages(delays))
         first = first._replace(delay=first.delay + delays.fan(columns))
         shape = self.of.lanes, self._products.bits, columns, self.of.total.bitwidth()
-        return [first, *others, *plain_tree(delays, *shape)]
+        return [first, *others, *adder_tree(delays, *shape)]
 
     @property
     def excess(self) -> int:
@@ -127,13 +130,16 @@ class Multipliers(Method):
 
 @dataclass(frozen=True)
 class BoothRows(Method):
-    """See `fl_booth_dot`."""
+    """Products in LUTs: one operand is recoded into Booth digits, each of which gives a row.
+
+    See `fl_booth_dot`.
+    """
 
     recodes_input: bool
 
     @property
     def _types(self) -> tuple[DataType, DataType]:
-        """Of the operand that makes the rows, and of the one that becomes digits."""
+        """The types of the operand that makes the rows, and of the one that becomes digits."""
         return (self.of.w, self.of.x) if self.recodes_input else (self.of.x, self.of.w)
 
     @cached_property
@@ -191,7 +197,10 @@ class BoothRows(Method):
 
 @dataclass(frozen=True)
 class BitPlanes(Method):
-    """See `fl_plane_dot`."""
+    """Narrow products without multipliers: for each pair of bit planes, set bits are counted.
+
+    See `fl_plane_dot`.
+    """
 
     @property
     def _weight_planes(self) -> int:
@@ -246,7 +255,11 @@ def _places(datatype: DataType, bits: int) -> list[int]:
 
 @dataclass(frozen=True)
 class PackedProducts(Method):
-    """See `fl_packed_dots`."""
+    """Products in DSPs, each of which multiplies one input by the weights of `packed` columns.
+
+    The weights stand `spacing` bits apart. `chain` products are added before the columns are
+    parted, and their sum may reach `overlap` bits into the next column. See `fl_packed_dots`.
+    """
 
     packed: int
     chain: int
@@ -256,7 +269,7 @@ class PackedProducts(Method):
 
     @classmethod
     def choices(cls, of: Operands, columns: int) -> Iterator["PackedProducts"]:
-        """All that fit one DSP a lane. A chain that is too long for one stage is staggered."""
+        """All packings that take one DSP a lane. A chain too long for one stage is staggered."""
         wide, narrow = of.family.dsp.wide, of.family.dsp.narrow
         x_bits, w_bits = (each.bitwidth() + (not each.signed()) for each in (of.x, of.w))
         if of.w == "BIPOLAR" or x_bits > narrow:
@@ -322,8 +335,8 @@ class PackedProducts(Method):
     @property
     def excess(self) -> int:
         signed = self.of.x.signed() or self.of.w.signed()
-        half = 1 << self.spacing + self.overlap - 1
-        return self._chains * (half * signed + (self.overlap and 1 << self.overlap))
+        half = 1 << (self.spacing + self.overlap - 1) if signed else 0
+        return self._chains * (half + _parting_offset(self.overlap))
 
     def parameters(self) -> dict[str, int]:
         sizes = {"PACKED": self.packed, "SPACING": self.spacing, "OVERLAP": self.overlap}
@@ -358,10 +371,15 @@ class PackedProducts(Method):
         return total
 
 
+def _parting_offset(overlap: int) -> int:
+    """What parting columns that overlap by so many bits adds to the sum of each."""
+    return 1 << overlap if overlap else 0
+
+
 def _field_bits(of: Operands, chain: int, overlap: int) -> int:
-    """What holds `chain` products in any column, and what parting the columns adds."""
+    """The width that holds the sum of `chain` products in any column, once it is parted."""
     x_ends, w_ends = (int(of.x.min()), int(of.x.max())), (int(of.w.min()), int(of.w.max()))
-    spare = overlap and 1 << overlap
+    spare = _parting_offset(overlap)
 
     def needed(weights: tuple[int, int], *, signed: bool) -> int:
         sums = [chain * x * w for x in x_ends for w in weights]

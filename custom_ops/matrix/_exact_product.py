@@ -13,7 +13,10 @@ _BLOCK_ELEMENTS, _LEAST_VECTORS = 1 << 18, 128
 
 
 class ExactProduct:
-    """Multiplies (vectors, groups, inputs), no larger than `magnitude`, by a matrix a group."""
+    """Multiplies integer vectors by one constant matrix for each group.
+
+    The vectors come as (vectors, groups, inputs), and no element is larger than `magnitude`.
+    """
 
     def __init__(self, matrices: NDArray[np.int64], magnitude: int) -> None:
         bound = int(np.abs(matrices).sum(axis=1).max()) * magnitude

@@ -63,6 +63,7 @@ class Accumulating(Pipelined):
         return styles.cheaper_ram(self.channels // self.pe, self.pe * bits)
 
     def _bank(self, delays: Delays, bits: int) -> Read:
+        """The delays of the bank, in which sums of so many bits wait for their channel's turn."""
         waiting = self.channels // self.pe - 1 if self.taps > self.simd else 0
         return delay_line(delays, self.family, waiting, self.pe * bits, self._bank_style(bits))
 

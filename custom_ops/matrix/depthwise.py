@@ -43,7 +43,7 @@ class Depthwise(Accumulating, TakesTurns):
 
     @cached_property
     def _channel(self) -> DotArray:
-        """Channels share no input, so each is an array of its own."""
+        """The arithmetic of one channel. Channels share no input, so each has its own array."""
         is_constant = self._weight_shape[0] == 1
         density = np.count_nonzero(self.weights) / self.weights.size if is_constant else None
         return DotArray(
@@ -83,7 +83,7 @@ class Depthwise(Accumulating, TakesTurns):
         weights = Read.of(delays, self.family, *self._weight_shape, self._weight_style)
         reads = weights.from_a_counter(delays), Read(loads=self.inputs[0].bits)
         bank = self._bank(delays, self.output_type.bitwidth())
-        return self._channel.between(delays, reads, bank, self.pe, slow=self._retimed)
+        return self._channel.stages(delays, reads, bank, self.pe, slow=self._retimed)
 
     def loops(self, delays: Delays) -> dict[str, float]:
         bank = self._bank(delays, self.output_type.bitwidth())
@@ -109,7 +109,7 @@ class Depthwise(Accumulating, TakesTurns):
         )
 
     def rtl_kernel(self) -> Kernel:
-        """A word holds (PE, SIMD)."""
+        """The kernel with each word of weights as (PE, SIMD), where the C++ has (SIMD, PE)."""
         words = self.weights.reshape(-1, self.simd, self.pe).swapaxes(1, 2)
         weights = self._channel.rtl_weights(Memory(words, self.weight_type, self._weight_style))
         return adapted(

@@ -23,17 +23,20 @@ from finnlike.devices.families import REFERENCE
 from finnlike.devices.family import Family
 from finnlike.devices.resources import Resources
 
-# What columns share is negligible among more than these.
+# Methods are compared for at most so many columns: among more, what they share is negligible.
 _MANY_COLUMNS = 12
 # With more pairs of bit planes than this, rows always take fewer LUTs.
 _MAX_PLANE_PAIRS = 12
-# So many cost as much as one LUT, as folding prices them.
+# Folding prices so many flip-flops as one LUT.
 _FLIP_FLOPS_A_LUT = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class DotArray:
-    """What `fl_dot_array` and `dot_array.hpp` need. It holds for any weights of the type."""
+    """PE dot products of the same SIMD inputs, as `fl_dot_array` and `dot_array.hpp` build them.
+
+    It chooses its method from the types, so it serves any weights of its `weight_type`.
+    """
 
     pe: int
     simd: int
@@ -64,7 +67,7 @@ class DotArray:
     def usual_stages(self) -> int:
         return sum(stage.is_usual for stage in _stages(self._method, self.family.delays, self.pe))
 
-    def between(
+    def stages(
         self,
         delays: Delays,
         reads: Iterable[Read],
@@ -73,7 +76,11 @@ class DotArray:
         *,
         slow: bool = False,
     ) -> list[Stage]:
-        """The stages of some copies of it, with the memories before and the accumulators behind."""
+        """The stages from reading the operands to the accumulators, for `copies` side by side.
+
+        `reads` are the memories of the operands, `slow` if they are slow block RAM. `bank` is where
+        sums wait.
+        """
         weights = 0 if self.constant_density is not None else self.pe * self.weight_type.bitwidth()
         held = copies * self.simd * (self.input_type.bitwidth() + weights)
         own: Iterable[Stage] = _stages(self._method, delays, self.pe)
@@ -89,12 +96,12 @@ class DotArray:
         ]
 
     def start(self, steps: int) -> int:
-        """From which the RTL's accumulators reach the true total in so many steps."""
+        """The value at which the RTL's accumulators start, to cancel the excess of `steps` sums."""
         half = 1 << self.sum_type.bitwidth() - 1
         return (half - steps * self._method.excess) % (2 * half) - half
 
     def parameters(self) -> dict[str, int]:
-        """For both back ends."""
+        """The template parameters that both back ends take."""
         return {
             "PE": self.pe,
             "SIMD": self.simd,
@@ -138,6 +145,7 @@ def _stages(method: Method, delays: Delays, columns: int) -> tuple[Stage, ...]:
 
 @lru_cache(maxsize=4096)
 def _in_luts(operands: Operands, columns: int) -> Method:
+    """The method without DSPs that takes the fewest LUTs."""
     methods: list[Method] = [BoothRows(operands, recodes_input=False)]
     if operands.w != "BIPOLAR":
         methods.append(BoothRows(operands, recodes_input=True))
@@ -148,7 +156,7 @@ def _in_luts(operands: Operands, columns: int) -> Method:
 
 @lru_cache(maxsize=4096)
 def _in_dsps(operands: Operands, columns: int) -> Method:
-    """The fewest DSPs, and then the fewest LUTs.
+    """The method in DSPs that takes the fewest of them, and then the fewest LUTs.
 
     Where DSPs have a cascade, the vendor's tool builds their sums in it, whether Yosys can or not.
     """

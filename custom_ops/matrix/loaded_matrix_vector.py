@@ -17,7 +17,10 @@ from finnlike.devices.resources import Resources
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LoadedMatrixVector(MatrixVector):
-    """If `writable`, nothing but the memory's image depends on the values of the weights."""
+    """A `MatrixVector` whose weights the host loads before the first frame.
+
+    If it is `writable`, nothing but the memory's image depends on the values of the weights.
+    """
 
     has_registers = True
 
@@ -37,7 +40,7 @@ class LoadedMatrixVector(MatrixVector):
         return Range.of(low.min(), high.max())
 
     def foldings(self) -> Iterator[HardwareOp]:
-        """The others come from `foldings_of`, which knows the board."""
+        """Only itself: `hosted.foldings_of` lists the others, as they depend on the board."""
         yield self
 
     def estimate(self, costs: CostModel) -> Resources:

@@ -16,7 +16,7 @@ from finnlike.devices.resources import Resources
 
 @dataclass(frozen=True)
 class MatrixEngine:
-    """What `fl_matrix_engine` needs. Each step takes one word of weights.
+    """The counterpart of `fl_matrix_engine`, which takes one word of weights in each step.
 
     Unless PE covers all columns, vectors wait in a ring of `depth` beats and are read once for
     every PE columns.
@@ -30,11 +30,12 @@ class MatrixEngine:
 
     @property
     def beats(self) -> int:
-        """Of one input vector."""
+        """The beats of one input vector."""
         return self.inputs // self.array.simd
 
     @property
     def passes(self) -> int:
+        """How often each input vector is read."""
         return self.columns // self.array.pe
 
     @property
@@ -56,7 +57,7 @@ class MatrixEngine:
     @property
     def _slots(self) -> int:
         depth = self._ring_depth
-        return depth and styles.slots(depth, self._beat_bits, self._ring_style)
+        return styles.slots(depth, self._beat_bits, self._ring_style) if depth else 0
 
     def stages(self, delays: Delays, weights: Read) -> list[Stage]:
         inputs = Read(delays.wire, self._beat_bits)
@@ -64,7 +65,7 @@ class MatrixEngine:
             ring = self._slots, self._beat_bits, self._ring_style
             inputs = ring_read(delays, self.array.family, *ring)
         reads = inputs, weights.from_a_counter(delays)
-        return self.array.between(delays, reads, Read(), slow=self._retimed)
+        return self.array.stages(delays, reads, Read(), slow=self._retimed)
 
     def schedule(self, vectors: int, latency: int) -> Schedule:
         beats, per_vector = self.beats, self.beats * self.passes
@@ -102,7 +103,7 @@ class MatrixEngine:
         return tiles.transpose(0, 3, 1, 4, 2).reshape(-1, pe, simd)
 
     def parameters(self) -> dict[str, int]:
-        """For both back ends. The kernel adds VECTORS, and the types IN and OUT."""
+        """The template parameters of both back ends, without VECTORS and the types IN and OUT."""
         return {
             "INPUTS": self.inputs,
             "COLUMNS": self.columns,
@@ -111,7 +112,7 @@ class MatrixEngine:
         }
 
     def rtl_parameters(self) -> dict[str, int]:
-        """What the RTL needs besides."""
+        """The further parameters that only the RTL takes."""
         return {
             "START": self.array.start(self.beats),
             "SLOTS": self._slots,

@@ -12,7 +12,7 @@ from finnlike.core.integers import IntArray, Range, divisors, magnitude_of
 from finnlike.custom_ops.matrix.dot_array import DotArray
 from finnlike.custom_ops.shared import styles
 from finnlike.custom_ops.shared.cost_model import CostModel
-from finnlike.custom_ops.shared.hls_costs import unbound_ram
+from finnlike.custom_ops.shared.hls_costs import hls_ram
 from finnlike.custom_ops.shared.pipelined import GRAINS, Pipelined
 from finnlike.custom_ops.shared.rtl_kernel import adapted
 from finnlike.custom_ops.shared.stages import Read, Stage, accumulating, ring_control, ring_read
@@ -188,7 +188,7 @@ class MatrixProduct(Pipelined):
             kept = ring_read(delays, family, self._parts, row.bits, self._row_style)
             late = kept.data + delays.select(2, row.bits)
             reads.append(kept._replace(data=late, to_hold=late, launch=0))
-        return self._array.between(delays, reads, Read())
+        return self._array.stages(delays, reads, Read())
 
     def loops(self, delays: Delays) -> dict[str, float]:
         sums = accumulating(delays, self.stages(delays)[-1], Read())
@@ -197,12 +197,10 @@ class MatrixProduct(Pipelined):
     def estimate(self, costs: CostModel) -> Resources:
         (line, row), (result,) = self.inputs, self.outputs
         words = self._held // self._banks
-        if not costs.of_hls:
-            bank = costs.ram(self._slots, line.bits, self.ram_style)
-        elif self.ram_style == "ultra":
-            bank = costs.ram(words, line.bits, "ultra")
+        if costs.of_hls:
+            bank = hls_ram(costs, words, line.bits, self.ram_style)
         else:
-            bank = unbound_ram(costs, words, line.bits)
+            bank = costs.ram(self._slots, line.bits, self.ram_style)
         total = self._array.estimate(costs) + bank * self._banks
         total += Resources(ff=row.bits + result.bits)
         if self._passes > 1:

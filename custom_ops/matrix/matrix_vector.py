@@ -92,7 +92,7 @@ class MatrixVector(TakesTurns, Pipelined):
 
     @cached_property
     def _adders(self) -> ConstantMatrix | None:
-        """What takes the engine's place, if anything."""
+        """The graph of shared adders that takes the engine's place where weights are constants."""
         if not self._is_unrolled or self.multiplier != "lut":
             return None
         factors, offsets = self._linear_form
@@ -110,7 +110,7 @@ class MatrixVector(TakesTurns, Pipelined):
 
     @cached_property
     def _linear_form(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Factors and an offset per column that say the same, with or without `xnor`."""
+        """Factors and offsets with which the result is x @ factors + offsets, also with `xnor`."""
         weights = self.weights.astype(np.int64)
         if self.xnor:
             return 2 * weights - 1, (1 - weights).sum(axis=1)
@@ -153,7 +153,10 @@ class MatrixVector(TakesTurns, Pipelined):
             yield from (self._merged(n) for n in divisors(groups)[1:] if n <= most)
 
     def _merged(self, together: int) -> "MatrixVector":
-        """Several groups a step, as one block-diagonal matrix. Its zeros leave no logic."""
+        """The folding that takes several groups a step, as one block-diagonal matrix.
+
+        The zeros of that matrix leave no logic.
+        """
         _, inputs, columns = self.weights.shape
         blocks = self.weights.reshape(-1, together, inputs, 1, columns)
         weights = blocks * np.eye(together, dtype=blocks.dtype)[:, None, :, None]
@@ -186,7 +189,10 @@ class MatrixVector(TakesTurns, Pipelined):
 
     @property
     def grains(self) -> tuple[int, ...]:
-        """Where one vector is a frame, its time through the adders counts most."""
+        """The grains to try. With shared adders, any grain asks for the shallowest graph.
+
+        Where a frame is one vector, its time through the adders counts most, so only that is tried.
+        """
         return (1,) if self.vectors == 1 and self._adders else GRAINS
 
     def stages(self, delays: Delays) -> list[Stage]:
@@ -243,10 +249,9 @@ class MatrixVector(TakesTurns, Pipelined):
         if self._adders:
             return self._adders.rtl_kernel(self.registers)
         kernel = self._engine_kernel()
-        # Where LUTs are too small for a column each, sharing is welcome.
-        flagged = (
-            None if self.family.lut_inputs < 6 else partly_inverted(kernel.memories["WEIGHTS"])
-        )
+        # Inverting keeps Yosys from sharing logic among columns, which smaller LUTs gain from.
+        weights = kernel.memories["WEIGHTS"]
+        flagged = partly_inverted(weights) if self.family.lut_inputs >= 6 else None
         if flagged is None:
             return adapted(kernel, FLAGGED=False)
         return adapted(kernel, {"WEIGHTS": flagged}, FLAGGED=True)

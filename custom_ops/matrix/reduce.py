@@ -11,7 +11,7 @@ from finnlike.core.integers import IntArray, Range
 from finnlike.custom_ops.matrix.accumulating import Accumulating
 from finnlike.custom_ops.shared.cost_model import CostModel
 from finnlike.custom_ops.shared.rtl_kernel import adapted, tree_stages
-from finnlike.custom_ops.shared.stages import Stage, accumulating, accumulator, plain_tree
+from finnlike.custom_ops.shared.stages import Stage, accumulating, accumulator, adder_tree
 from finnlike.dataflow.hardware_op import HardwareOp, Kernel
 from finnlike.devices.delays import Delays
 from finnlike.devices.resources import Resources
@@ -29,7 +29,7 @@ class Reduce(Accumulating):
 
     @property
     def _total_bits(self) -> int:
-        """Of what an accumulator holds."""
+        """The width of an accumulator. For arg-max it also holds the number of a tap."""
         if self.function == "sum":
             return self.output_type.bitwidth()
         tap_bits = (self.taps - 1).bit_length() if self.function == "argmax" else 0
@@ -63,7 +63,7 @@ class Reduce(Accumulating):
     def stages(self, delays: Delays) -> list[Stage]:
         bits, compares = self._total_bits, self.function != "sum"
         width = bits if compares else self.input_type.bitwidth()
-        levels = plain_tree(delays, self.simd, width, self.pe, bits)
+        levels = adder_tree(delays, self.simd, width, self.pe, bits)
         last = accumulator(delays, self.pe, bits, self._bank(delays, bits), compares=compares)
         if compares:
             levels = [

@@ -10,7 +10,7 @@ from finnlike.custom_ops.matrix.matrix_vector import MatrixVector
 from finnlike.custom_ops.matrix.weight_port import WeightPort
 from finnlike.custom_ops.shared import styles
 from finnlike.custom_ops.shared.cost_model import CostModel
-from finnlike.custom_ops.shared.hls_costs import USUAL_DEPTH, hls_costs_of, unbound_ram
+from finnlike.custom_ops.shared.hls_costs import USUAL_DEPTH, hls_costs_of, hls_ram, unbound_ram
 from finnlike.custom_ops.shared.rtl_kernel import adapted
 from finnlike.custom_ops.shared.stages import (
     Read,
@@ -58,7 +58,7 @@ class StreamedMatrixVector(MatrixVector):
         return int(self.weights.shape[2]) // self.pe
 
     @property
-    def _together(self) -> int:
+    def _tile_vectors(self) -> int:
         """Vectors of all groups in a tile."""
         return self.tile * len(self.weights)
 
@@ -73,7 +73,7 @@ class StreamedMatrixVector(MatrixVector):
 
     @property
     def _ring_depth(self) -> int:
-        return self.depth or 2 * self._together * self._parts
+        return self.depth or 2 * self._tile_vectors * self._parts
 
     @property
     def _slots(self) -> int:
@@ -85,34 +85,34 @@ class StreamedMatrixVector(MatrixVector):
 
     @property
     def _bank(self) -> int:
-        return self._together * self._passes if self._parts > 1 else 1
+        return self._tile_vectors * self._passes if self._parts > 1 else 1
 
     @property
     def _bank_style(self) -> str:
         return styles.cheaper_ram(self._bank, self.outputs[0].bits)
 
     def foldings(self) -> Iterator[HardwareOp]:
-        """The others come from `foldings_of`, which knows the board."""
+        """Only itself: `hosted.foldings_of` lists the others, as they depend on the board."""
         yield self
 
     def burst_fifo(self) -> Fifo:
-        """About what it takes to let a tile's results leave at an even pace."""
-        (port,), beats = self.outputs, self._together * self._passes
+        """A FIFO about deep enough to let a tile's results leave at an even pace."""
+        (port,), beats = self.outputs, self._tile_vectors * self._passes
         depth = max(2, beats - beats // self._parts)
         return Fifo(datatype=port.datatype, elements=port.elements, lanes=port.lanes, depth=depth)
 
     @property
     def hls_waits(self) -> int:
-        return self.vectors // self._together * (self._together - 1) * (self._parts - 1)
+        return self.vectors // self._tile_vectors * (self._tile_vectors - 1) * (self._parts - 1)
 
     @property
     def hls_backlog(self) -> int:
-        return self._together * self._parts
+        return self._tile_vectors * self._parts
 
     def schedule(self) -> Schedule:
-        tiles, sums = self.vectors // self._together, self._together * self._passes
+        tiles, sums = self.vectors // self._tile_vectors, self._tile_vectors * self._passes
         per_tile = self._parts * sums
-        first_use = sweep((self._together, self._parts), (self._passes, sums))
+        first_use = sweep((self._tile_vectors, self._parts), (self._passes, sums))
         # Beats arrive in order, so a step also waits for all that come before its own.
         needs = Series.swept([tiles], [per_tile], np.minimum.accumulate(first_use[::-1])[::-1])
         ends = Series.swept([tiles, len(first_use)], [per_tile, 0], per_tile - 1)
@@ -129,14 +129,14 @@ class StreamedMatrixVector(MatrixVector):
         vectors = self._slots, self.inputs[0].bits, self.ram_style
         weights = 2 * self._run, self._port.word_bits, self._weights_style
         reads = (ring_read(delays, self.family, *shape, adds=True) for shape in (vectors, weights))
-        return self.engine.array.between(delays, reads, self._sums(delays))
+        return self.engine.array.stages(delays, reads, self._sums(delays))
 
     def loops(self, delays: Delays) -> dict[str, float]:
         sums = accumulating(delays, self.stages(delays)[-1], self._sums(delays))
         return sums | {"the ring of vectors": ring_control(delays, self._ring_depth)}
 
     def estimate(self, costs: CostModel) -> Resources:
-        beats, sum_bits = self._together * self._parts, self.outputs[0].bits
+        beats, sum_bits = self._tile_vectors * self._parts, self.outputs[0].bits
         total = self.engine.array.estimate(costs) + self._port.estimate(costs)
         if costs.of_hls:
             total += self._hls_memories(costs)
@@ -150,23 +150,25 @@ class StreamedMatrixVector(MatrixVector):
         adders = (sum_bits if self._parts > 1 else 0) + beats.bit_length()
         total += costs.logic("streamed.adders", adders)
         total += Resources(ff=sum_bits + beats.bit_length())
-        total += costs.counters(self._passes, self._run, self._together, self._parts)
+        total += costs.counters(self._passes, self._run, self._tile_vectors, self._parts)
         return total + costs.pipeline(self.engine.array.usual_stages + 2, flags=2)
 
     def _hls_memories(self, costs: CostModel) -> Resources:
-        """A tile, the rows at work, and the stream of those to come."""
-        tile = self._together * self._parts, self.inputs[0].bits
-        is_ultra = self.ram_style == "ultra"
-        total = costs.ram(*tile, "ultra") if is_ultra else unbound_ram(costs, *tile)
+        """The cost of the C++'s buffers: a tile, the rows of weights at work, and the next."""
+        total = hls_ram(
+            costs, self._tile_vectors * self._parts, self.inputs[0].bits, self.ram_style
+        )
         bits = self._port.beats * self._port.bits
         ahead = hls_costs_of(costs.family).stream(max(2 * self._run, USUAL_DEPTH), bits)
         return total + unbound_ram(costs, self._run, bits) + ahead
 
     def _streamed(self, words: Memory) -> StreamedMemory:
-        return self._port.memory(words, rounds=self.vectors // self._together, depth=2 * self._run)
+        return self._port.memory(
+            words, rounds=self.vectors // self._tile_vectors, depth=2 * self._run
+        )
 
     def kernel(self) -> Kernel:
-        """Words go by (part of the rows, group, PE columns), and hold (PE, SIMD)."""
+        """The kernel, with words of (PE, SIMD) weights in the order (rows, group, pass)."""
         groups, inputs, columns = self.weights.shape
         blocks = self.weights.reshape(groups, self._parts, self.simd, self._passes, self.pe)
         words = blocks.transpose(1, 0, 3, 4, 2).reshape(-1, self.pe, self.simd)

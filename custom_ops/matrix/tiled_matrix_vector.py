@@ -11,7 +11,7 @@ from finnlike.custom_ops.matrix.matrix_vector import MatrixVector
 from finnlike.custom_ops.matrix.weight_port import WeightPort
 from finnlike.custom_ops.shared import styles
 from finnlike.custom_ops.shared.cost_model import CostModel
-from finnlike.custom_ops.shared.hls_costs import USUAL_DEPTH, hls_costs_of, unbound_ram
+from finnlike.custom_ops.shared.hls_costs import USUAL_DEPTH, hls_costs_of, hls_ram
 from finnlike.custom_ops.shared.rtl_kernel import adapted
 from finnlike.custom_ops.shared.stages import (
     Read,
@@ -30,9 +30,9 @@ from finnlike.errors import InputError
 
 # A sum is back in its memory so many steps after it was read.
 LEAST_TILE = 3
-# Results leave in as few lanes as take at most one step for so many that multiply.
+# Results get just enough lanes to leave in one step for every so many steps that multiply.
 STEPS_PER_RESULT = 8
-# The one at work, and the next.
+# Words of weights on the chip: the one at work, and the next.
 _WORDS_HELD = 2
 
 
@@ -89,7 +89,7 @@ class TiledMatrixVector(MatrixVector):
         return (Port(self.output_type, self.vectors * self.weights.shape[2], self._result_lanes),)
 
     def foldings(self) -> Iterator[HardwareOp]:
-        """The others come from `foldings_of`, which knows the board."""
+        """Only itself: `hosted.foldings_of` lists the others, as they depend on the board."""
         yield self
 
     @property
@@ -120,10 +120,10 @@ class TiledMatrixVector(MatrixVector):
         return Read.of(delays, self.family, *shape, self.sums_style, written=True)
 
     def stages(self, delays: Delays) -> list[Stage]:
-        """The last stage of the dot products has a register, since the sums are read beside it."""
         vectors = self._slots, self.inputs[0].bits, self.ram_style
         reads = ring_read(delays, self.family, *vectors, adds=True), Read(0, self._port.word_bits)
-        *first, reading_sums, last = self.engine.array.between(delays, reads, self._sums(delays))
+        *first, reading_sums, last = self.engine.array.stages(delays, reads, self._sums(delays))
+        # The last stage of the dot products needs its register, as the sums are read beside it.
         return [*first, reading_sums._replace(cut=Register.ALWAYS), last]
 
     def loops(self, delays: Delays) -> dict[str, float]:
@@ -137,8 +137,8 @@ class TiledMatrixVector(MatrixVector):
         slices = self.pe // result.lanes
         total = engine.array.estimate(costs) + port.estimate(costs)
         if costs.of_hls:
-            total += _hls_ram(costs, beats, beat_bits, self.ram_style)
-            total += _hls_ram(costs, sums, sum_bits, self.sums_style)
+            total += hls_ram(costs, beats, beat_bits, self.ram_style)
+            total += hls_ram(costs, sums, sum_bits, self.sums_style)
             total += hls_costs_of(costs.family).stream(USUAL_DEPTH, port.word_bits)
             total += Resources(ff=port.word_bits)
         else:
@@ -158,7 +158,7 @@ class TiledMatrixVector(MatrixVector):
         return self._port.memory(words, rounds=self._tiles, depth=_WORDS_HELD)
 
     def kernel(self) -> Kernel:
-        """Words go by (PE columns, part of the rows), and hold (PE, SIMD)."""
+        """The kernel, with words of (PE, SIMD) weights ordered by (pass, part of the rows)."""
         _, inputs, columns = self.weights.shape
         parameters = {
             "VECTORS": self.vectors,
@@ -187,7 +187,3 @@ class TiledMatrixVector(MatrixVector):
             SUMS_BLOCK=self.sums_style == "block",
             PORT_BITS=self._port.bits,
         )
-
-
-def _hls_ram(costs: CostModel, depth: int, bits: int, style: str) -> Resources:
-    return costs.ram(depth, bits, style) if style == "ultra" else unbound_ram(costs, depth, bits)

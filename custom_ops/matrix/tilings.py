@@ -18,18 +18,23 @@ from finnlike.devices.board import Board
 TILE_RATIO = 1.7
 # The share of its steps that a short last tile may waste.
 _MOST_IDLE = 0.05
-# Of the ways to split one number of multipliers into PE and SIMD.
+# How many ways to split one number of multipliers into PE and SIMD are tried.
 _SHAPES_KEPT = 2
 
 
+def unless_pinned(pinned: Mapping[str, Any], name: str, choices: Iterable[Any]) -> Iterable[Any]:
+    """The choices for a folding setting, or only the value that the user has pinned."""
+    return [pinned[name]] if name in pinned else choices
+
+
 def largest_tile(op: MatrixVector) -> int:
-    """Beyond it, a tile's inputs would take more room than the weights."""
+    """The most vectors in a tile: beyond that, its inputs would take more room than the weights."""
     columns = int(op.weights.shape[2])
     return max(1, columns * op.weight_type.bitwidth() // (2 * op.input_type.bitwidth()))
 
 
 def tilings(op: MatrixVector, board: Board, pinned: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """The folding fields of each."""
+    """The folding fields of each `TiledMatrixVector` to try for this operator."""
     if len(op.weights) > 1:
         return
     _, inputs, columns = op.weights.shape
@@ -42,7 +47,7 @@ def tilings(op: MatrixVector, board: Board, pinned: Mapping[str, Any]) -> Iterat
                 ("ram_style", _memories(board, 2 * tile * inputs // simd, simd * x_bits)),
                 ("sums_style", _memories(board, tile * columns // pe, pe * sum_bits)),
             )
-            each = ([pinned[key]] if key in pinned else usual for key, usual in choices)
+            each = (unless_pinned(pinned, key, usual) for key, usual in choices)
             for multiplier, ring, sums in product(*each):
                 shape = {"pe": pe, "simd": simd, "tile": tile, "multiplier": multiplier}
                 yield shape | {"ram_style": ring, "sums_style": sums}
@@ -62,14 +67,14 @@ def _tiles(op: MatrixVector) -> list[int]:
 def _shapes(
     op: MatrixVector, tile: int, board: Board, pinned: Mapping[str, Any]
 ) -> Iterator[tuple[int, int]]:
-    """PE and SIMD. Among those with as many multipliers, the ones whose memories are fullest."""
+    """The pairs of PE and SIMD to try: of those with one product, the ones in the fewest blocks."""
     _, inputs, columns = op.weights.shape
     by_hand = "PE" in pinned and "SIMD" in pinned
     widest = MAX_BEAT_BITS if by_hand else min(MAX_BEAT_BITS, tile * board.dram.port_bits)
     by_size = defaultdict[int, list[tuple[int, int]]](list)
     for pe, simd in product(
-        [pinned["PE"]] if "PE" in pinned else divisors(columns),
-        [pinned["SIMD"]] if "SIMD" in pinned else divisors(inputs),
+        unless_pinned(pinned, "PE", divisors(columns)),
+        unless_pinned(pinned, "SIMD", divisors(inputs)),
     ):
         drains_quickly = "SIMD" in pinned or simd * STEPS_PER_RESULT <= inputs
         if pe * simd * op.weight_type.bitwidth() <= widest and drains_quickly:
@@ -87,4 +92,5 @@ def _shapes(
 
 def _memories(board: Board, words: int, bits: int) -> Iterable[str]:
     has_ultra = board.capacity.uram and "ultra" in styles.buffer_styles(words, bits)
-    return styles.cheaper_ram(words, bits), *["ultra"] * bool(has_ultra)
+    cheaper = styles.cheaper_ram(words, bits)
+    return (cheaper, "ultra") if has_ultra else (cheaper,)

@@ -21,11 +21,11 @@ class WeightPort:
 
     @property
     def beats(self) -> int:
-        """Of one word."""
+        """The beats of the port that bring one word."""
         return math.ceil(self.word_bits / self.bits)
 
     def estimate(self, costs: CostModel) -> Resources:
-        """What gathers a word, and the bits a cycle while the layer runs."""
+        """The logic that gathers a word, and the bits a cycle that the running layer draws."""
         total = Resources(bandwidth=self.beats * self.bits / self.tile)
         if self.beats == 1:
             return total

@@ -11,13 +11,13 @@ _ROW_ELEMENTS = 8192
 
 
 def in_long_rows(values: IntArray, channels: int) -> IntArray:
-    """The values in rows that each go round the channels a power of two times."""
+    """The values as a matrix whose rows each span the channels a power of two times."""
     wanted = 1 << ((_ROW_ELEMENTS - 1) // channels).bit_length()
     return values.reshape(-1, channels * math.gcd(values.size // channels, wanted))
 
 
 class Repeated:
-    """Constants whose last axis is the channel."""
+    """Constants whose last axis is the channel, repeated on demand to the length of a row."""
 
     def __init__(self, constants: IntArray) -> None:
         self._longest = constants

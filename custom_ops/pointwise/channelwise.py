@@ -13,7 +13,10 @@ from finnlike.dataflow.turns import TakesTurns
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Channelwise(TakesTurns):
-    """Element i of a frame belongs to channel i modulo the number of channels in a turn."""
+    """An operator that takes PE elements a beat, each with the constants of its channel.
+
+    Element i of a frame belongs to channel i modulo the number of channels in a turn.
+    """
 
     result_field = "output_type"
 
@@ -40,7 +43,7 @@ class Channelwise(TakesTurns):
         return self.turns * math.lcm(self._channels // self.turns, self.pe) // self.pe
 
     def _by_beat(self, constants: IntArray) -> IntArray:
-        """From (channels, ...) to (words, PE, ...)."""
+        """Constants of shape (channels, ...) as (words, PE, ...), in the order of the beats."""
         sets = np.arange(self._channels).reshape(self.turns, -1)
         channel = sets[:, np.arange(self._words // self.turns * self.pe) % sets.shape[1]]
         words: IntArray = constants[channel.reshape(-1, self.pe)]

@@ -88,14 +88,16 @@ class Elementwise(Channelwise, Pipelined):
 
     @cached_property
     def _multipliers(self) -> list[Products]:
-        pairs = [(self.input_type, self.other_type)]
-        if self.function == "add":
-            pairs = [(datatype, self.factor_type) for datatype in pairs[0]] * self._scaled
+        if self.function == "mul":
+            pairs = [(self.input_type, self.other_type)]
+        elif self._scaled:
+            pairs = [(self.input_type, self.factor_type), (self.other_type, self.factor_type)]
+        else:
+            return []
         how = self.output_type.bitwidth(), self.multiplier, self.family, self.grain
         return [Products(self.pe, a, b, *how) for a, b in pairs]
 
     def stages(self, delays: Delays) -> list[Stage]:
-        """The first has a register, as it joins two streams."""
         most = max((len(each.stages(delays)) for each in self._multipliers), default=0)
         sides = zip(*(each.stages(delays, most) for each in self._multipliers), strict=True)
         stages = [
@@ -110,12 +112,14 @@ class Elementwise(Channelwise, Pipelined):
             stages[:0] = reading("factors", reads, waiting, held, cut=Register.ALWAYS)
         if self.function == "add":
             stages.append(adder(delays, "a sum", self.output_type.bitwidth(), self.outputs[0].bits))
+        # The first stage always has a register, as it joins two streams.
         return [stages[0]._replace(cut=Register.ALWAYS), *stages[1:]]
 
     def estimate(self, costs: CostModel) -> Resources:
-        return sum((each.joining(costs) for each in self._multipliers), self._whole(costs))
+        return sum((each.joining(costs) for each in self._multipliers), self._uncut_estimate(costs))
 
-    def _whole(self, costs: CostModel) -> Resources:
+    def _uncut_estimate(self, costs: CostModel) -> Resources:
+        """The cost if no multiplier is cut into pieces."""
         bits, shape = self.output_type.bitwidth(), self._factor_shape
         if self.function == "mul":
             lane = costs.multiplier(*self._products[0], self.multiplier, product_bits=bits)
@@ -133,7 +137,7 @@ class Elementwise(Channelwise, Pipelined):
         return lane * self.pe + factors + costs.pipeline(3)
 
     def kernel(self) -> Kernel:
-        """A word holds (PE, input)."""
+        """The kernel, with each word of factors as (PE, input)."""
         words = self._by_beat(self.factors).reshape(self._words, -1)
         return Kernel(
             "elementwise",
@@ -148,7 +152,7 @@ class Elementwise(Channelwise, Pipelined):
         )
 
     def rtl_kernel(self) -> Kernel:
-        """A word holds (input, PE)."""
+        """The kernel, with each word of factors as (input, PE)."""
         words = self._by_beat(self.factors).swapaxes(1, 2)
         factors = Memory(words, self.factor_type, styles.cheaper_rom(*self._factor_shape))
         pieces = [bits for each in self._multipliers for bits in each.pieces]

@@ -15,7 +15,7 @@ from finnlike.devices.delays import Delays
 from finnlike.devices.resources import Resources
 from finnlike.errors import InputError
 
-# A memory that answers within three cycles less causes no stall.
+# The cycles from an index to its row. A memory that takes three fewer, or less, causes no stall.
 _LATENCY = 48
 # What AXI4 allows: beats of a burst, bits of a beat, and bytes of a page that no burst may leave.
 _MOST_BEATS, _MOST_BITS, _PAGE = 256, 1024, 4096
@@ -56,7 +56,7 @@ class ExternalLookup(Lookup):
         return self._width // self.simd
 
     def foldings(self) -> Iterator[HardwareOp]:
-        """The others come from `foldings_of`, which knows the board."""
+        """Only itself: `hosted.foldings_of` lists the others, as they depend on the board."""
         yield self
 
     def schedule(self) -> Schedule:
@@ -64,7 +64,7 @@ class ExternalLookup(Lookup):
         return Schedule(self.cycles, _LATENCY, (Direct(reads),), (every(self.cycles),))
 
     def stages(self, delays: Delays) -> list[Stage]:
-        """Most of its latency is spent in the memory."""
+        """The three stages that have logic. The rest of the latency is spent in the memory."""
         read = Read.of(
             delays, self.family, _LATENCY + self._parts, self.outputs[0].bits, "distributed"
         )
@@ -82,7 +82,7 @@ class ExternalLookup(Lookup):
         return total + costs.pipeline(_LATENCY + 1) + costs.counters(self._parts, 1 << 32)
 
     def kernel(self) -> Kernel:
-        """TABLE is addressed by (row, part of the row), with a power of two of parts."""
+        """The kernel. TABLE is addressed by (row, part), with a power of two of parts."""
         stride, port_bits = power_of_two(self._parts), _port_bits(self, self.simd)
         rows = self.table.reshape(self._rows, self._parts, self.simd)
         words = np.pad(rows, ((0, 0), (0, stride - self._parts), (0, 0))).reshape(-1, self.simd)

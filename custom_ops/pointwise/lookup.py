@@ -86,11 +86,11 @@ class Lookup(Channelwise, Pipelined):
         return Schedule(self.cycles, self.latency, (Direct(reads),), (every(self.cycles),))
 
     def stages(self, delays: Delays) -> list[Stage]:
-        """An index that serves several steps waits in the first."""
+        """Finding the row, where an index that serves several steps waits, and reading it."""
         row_bits, index_bits = (self._rows - 1).bit_length(), self.input_type.bitwidth()
         is_whole = self._rows == 1 << row_bits
-        finding = delays.compare(index_bits) + delays.lut
-        finding *= not (is_whole and index_bits <= row_bits + self.input_type.signed())
+        index_is_row = is_whole and index_bits <= row_bits + self.input_type.signed()
+        finding = 0.0 if index_is_row else delays.compare(index_bits) + delays.lut
         read = Read.of(delays, self.family, *self._lane_shape, self.ram_style)
         adds_page = not is_whole and self._lane_shape[0] > self._rows
         address = read.address + adds_page * delays.compare(self._lane_shape[0].bit_length())
@@ -109,7 +109,7 @@ class Lookup(Channelwise, Pipelined):
         return lane * self.pe + control
 
     def kernel(self) -> Kernel:
-        """TABLE is addressed by (channel word, row, part of the row) and holds (PE, SIMD)."""
+        """The kernel. TABLE is addressed by (channel word, row, part) and holds (PE, SIMD)."""
         parts = self._width // self.simd
         by_lane = self._by_beat(self.table).reshape(-1, self.pe, self._rows, parts, self.simd)
         words = by_lane.transpose(0, 2, 3, 1, 4).reshape(-1, self.pe, self.simd)
@@ -128,7 +128,7 @@ class Lookup(Channelwise, Pipelined):
         )
 
     def rtl_kernel(self) -> Kernel:
-        """Each lane has a memory, addressed by (channel word, part of the row, row)."""
+        """The kernel with a memory for each lane, addressed by (channel word, part, row)."""
         by_lane = self._by_beat(self.table).reshape(self._words, self.pe, self._rows, -1, self.simd)
         tables = by_lane.transpose(1, 0, 3, 2, 4).reshape(self.pe, -1, self.simd)
         memories = {

@@ -37,7 +37,7 @@ ROUNDINGS = ("FLOOR", "CEIL", "UP", "DOWN", "HALF_UP", "HALF_DOWN", "HALF_EVEN")
 _MIN_BOOTH_BITS = 5
 # A table of no more words saves less than a counter of its own costs.
 _FEW_WORDS = 64
-# A block that saves fewer stays mostly empty, and is not offered.
+# A block RAM that saves fewer LUTs stays mostly empty, and is not offered.
 _LEAST_LUTS_PER_BLOCK = 120
 
 
@@ -97,7 +97,7 @@ class Requantize(Channelwise, Pipelined):
 
     @property
     def _sum_type(self) -> DataType:
-        """Holds the sum before the shift, rounding offset included, and both clamp bounds."""
+        """The type that holds the sum before the shift, rounding included, and both bounds."""
         product = magnitude_of(self.input_type) * magnitude_of(self.factor_type)
         most = product + magnitude_of(self.offset_type) + (1 << self.shift)
         most = max(most, abs(self.low), abs(self.high))
@@ -113,7 +113,10 @@ class Requantize(Channelwise, Pipelined):
 
     @cached_property
     def _factor_words(self) -> int:
-        """Factors may repeat sooner than offsets, as where only those differ by position."""
+        """The words in the factors' memory, which can be fewer than the offsets need.
+
+        Factors repeat sooner where, for example, only the offsets differ by position.
+        """
         if self.repeat > 1 or self.turns > 1:
             return self._words
         factors = self.factors
@@ -124,7 +127,7 @@ class Requantize(Channelwise, Pipelined):
 
     @cached_property
     def _roms(self) -> tuple[_Rom, _Rom]:
-        """Of the factors and of the offsets."""
+        """The memories of the factors and of the offsets."""
         lanes, stored = 1 if self.repeat > 1 else self.pe, self.offset_type
         if zeros := self._offset_zeros:
             stored = DataType.for_range(int(stored.min()) >> zeros, int(stored.max()) >> zeros)
@@ -165,7 +168,10 @@ class Requantize(Channelwise, Pipelined):
                     yield replace(self, pe=pe, multiplier=kind, ram_style=style)
 
     def _ram_styles(self) -> tuple[str, ...]:
-        """Constants that fill blocks stay there, and others may move there from crowded LUTs."""
+        """The values of `ram_style` worth trying.
+
+        Constants that fill blocks stay there, and others may move there from crowded LUTs.
+        """
         in_luts = [rom for rom in self._roms if rom.style != "block"]
         can_move = any(rom.is_worth_blocks for rom in in_luts)
         if len(in_luts) == len(self._roms):
@@ -192,10 +198,11 @@ class Requantize(Channelwise, Pipelined):
         return Products(self.pe, x, factor, bits, *how)
 
     def _rounding_delay(self, delays: Delays) -> float:
-        """See `level` in the module."""
+        """The delay of rounding and clamping a sum, as `level` in `fl_requantize` does it."""
         bits = self._sum_type.bitwidth()
         is_free = self.rounding == "FLOOR" or (self.rounding, self._words) == ("HALF_EVEN", 1)
-        if is_free and self.high & self.high + 1 == 0 and self.low in (0, ~self.high):
+        clamps_to_whole_bits = self.high & (self.high + 1) == 0 and self.low in (0, ~self.high)
+        if is_free and clamps_to_whole_bits:
             spare = max(
                 self.shift * (self.rounding != "FLOOR"), bits - self.shift - self.high.bit_length()
             )
@@ -248,7 +255,7 @@ class Requantize(Channelwise, Pipelined):
         return total + costs.pipeline(4 + self._retimed)
 
     def kernel(self) -> Kernel:
-        """Words of constants have PE lanes, or one that all share. Each serves HOLD beats."""
+        """The kernel. A word of constants serves HOLD beats, and has PE lanes or one for all."""
         return Kernel(
             "requantize",
             {
@@ -273,7 +280,10 @@ class Requantize(Channelwise, Pipelined):
         return Memory(self._by_beat(constants)[: rom.words], rom.datatype, rom.style)
 
     def rtl_kernel(self) -> Kernel:
-        """Offsets are read as late as can be, which for block RAM is two registers ahead."""
+        """The kernel with the pieces of its multiplier, and the stage that reads the offsets.
+
+        They are read as late as can be, which for block RAM is two registers ahead of their use.
+        """
         cut = [0, *(stage for stage, has in enumerate(self.registers[:-2]) if has == "1")]
         in_piece, factor_piece = self._products.pieces
         return adapted(

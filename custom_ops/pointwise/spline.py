@@ -69,18 +69,21 @@ class Spline(Channelwise, Pipelined):
 
     @cached_property
     def _slope_type(self) -> DataType:
-        """Holds every coefficient but the constant, and every sum but the last."""
+        """The type that holds every coefficient but the constant, and every sum but the last."""
         most = max(1, *(each.magnitude for each in self._partial_sums[:-1]))
         return DataType.for_range(-most, most)
 
     @property
     def _shapes(self) -> list[tuple[int, int]]:
-        """Values a word and their bits, of the constants' memory and of the slopes'."""
+        """The values in a word and their bits, for the memories of constants and of slopes."""
         return [(1, self.output_type.bitwidth()), (self._degree, self._slope_type.bitwidth())]
 
     @property
     def _in_luts(self) -> tuple[int, int]:
-        """Rows and bits that take logic: neither the repeats that fill the table, nor like bits."""
+        """The rows and bits of the table that take logic.
+
+        Neither the repeated rows that fill it up do, nor bits that are alike in all rows.
+        """
         table = self.coefficients.astype(np.int64)
         rows = int(np.flatnonzero((table != table[-1]).any(axis=1)).max(initial=0)) + 2
         # A coefficient's bits above its own spread are its sign, or constant.
@@ -158,11 +161,11 @@ class Spline(Channelwise, Pipelined):
         )
 
     def kernel(self) -> Kernel:
-        """Each lane reads a row of its own."""
+        """The kernel with a copy of the coefficients for each lane, as each reads its own row."""
         return self._kernel(self.pe)
 
     def rtl_kernel(self) -> Kernel:
-        """Each lane loads the same files."""
+        """The kernel with one copy of the coefficients, which every lane loads."""
         slope, shift = self._products.pieces
         pieces = {"SLOPE_PIECE": slope, "SHIFT_PIECE": shift}
         return adapted(self._kernel(1), None, **pieces, **self.cut_parameters())

@@ -22,7 +22,8 @@ from finnlike.devices.resources import Resources
 
 # With more thresholds than this, a binary search beats one comparison for each in NumPy.
 _COMPARED_ONE_BY_ONE = 32
-# A bit of such a table and of its subtractor fit one 6-input LUT. Smaller tables are nearly free.
+# With so many words, a bit of a table and of its subtractor fit one 6-input LUT. Smaller tables
+# are nearly free anyway.
 _FUSED_WORDS = range(5, 33)
 _COMPARING = "a comparison with thresholds"
 
@@ -103,7 +104,10 @@ class Threshold(Channelwise, Pipelined):
 
     @cached_property
     def _styles(self) -> tuple[str, ...]:
-        """The first level of the search has one memory; the others have one for each lane."""
+        """The kind of memory at each level of the RTL's search.
+
+        The first level has one memory; the others have one for each lane.
+        """
         bits = self.threshold_type.bitwidth()
         shapes = ((self._words << n, bits * (1 if n else self.pe)) for n in range(self._depth))
         fills_block = ("block" in styles(*shape) for shape in shapes)
@@ -111,7 +115,7 @@ class Threshold(Channelwise, Pipelined):
 
     @property
     def _hls_styles(self) -> tuple[str, ...]:
-        """In C++, each lane has a first level of its own."""
+        """The kind of memory at each level in C++, where each lane has its own first level too."""
         fills_block = "block" in styles(self._words, self.threshold_type.bitwidth())
         return (self.ram_style if fills_block else "distributed", *self._styles[1:])
 
@@ -120,7 +124,10 @@ class Threshold(Channelwise, Pipelined):
         return self.family.slow_blocks and "block" in self._styles
 
     def stages(self, delays: Delays) -> list[Stage]:
-        """Each level finds its address, reads its thresholds and holds them. Then the result."""
+        """Three stages for each level of the search, and one for the result.
+
+        A level finds its address, reads its thresholds and holds them.
+        """
         bits, work, stages = self.threshold_type.bitwidth(), "thresholds", []
         # Whether the input is beyond all thresholds counts only behind the first comparison.
         beyond = delays.gates(max(0, self.input_type.bitwidth() - bits) + 1)
@@ -146,12 +153,13 @@ class Threshold(Channelwise, Pipelined):
         return [*stages, Stage(_COMPARING, deciding.delay + adding, self.outputs[0].bits)]
 
     def _is_fused(self, level: int) -> bool:
+        """Whether this level's table shares its LUTs with the comparison."""
         return self.family.lut_inputs >= 6 and self._words << level in _FUSED_WORDS
 
     def estimate(self, costs: CostModel) -> Resources:
         bits, words, pace = self.threshold_type.bitwidth(), self._words, 1 + self._retimed
         beyond = max(0, self.input_type.bitwidth() - bits)
-        lane = costs.logic("threshold.shorten", beyond and 1 + beyond / 4)
+        lane = costs.logic("threshold.shorten", 1 + beyond / 4 if beyond else 0)
         lane += Resources(ff=self.output_type.bitwidth() + self._retimed * self._depth * bits)
         shared = costs.counters(words) + costs.pipeline(self._depth * pace + 1)
         for level, style in enumerate(self._hls_styles if costs.of_hls else self._styles):
@@ -193,7 +201,7 @@ class Threshold(Channelwise, Pipelined):
     def rtl_kernel(self) -> Kernel:
         bits = self.threshold_type.bitwidth()
         unsigned = DataType.for_range(0, (1 << bits) - 1)
-        half = self.threshold_type.signed() << bits - 1
+        half = 1 << (bits - 1) if self.threshold_type.signed() else 0
         middle, *others = (words.astype(np.int64) + half for words in self._tree())
         falling = self._by_beat(self.falling)
         if (falling == falling[0]).all():

@@ -28,7 +28,7 @@ def covering(input_type: DataType) -> DataType:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WritableThreshold(Threshold):
-    """Nothing but the memory's image depends on the thresholds, or on which channels fall.
+    """A `Threshold` whose thresholds and directions are all in an image that the host writes.
 
     It searches a binary tree, of which each lane has a memory for each level.
     """
@@ -40,22 +40,18 @@ class WritableThreshold(Threshold):
         if self.threshold_type != (needed := covering(self.input_type)):
             raise InputError(f"writable thresholds must be {needed}, not {self.threshold_type}")
 
-    @property
-    def _tree_levels(self) -> int:
-        return int(self.thresholds.shape[1]).bit_length()
-
     def output_range(self, *ranges: Range) -> Range:
-        return Range.of(self.base, self.base + self.thresholds.shape[1])
+        return Range.of(self.base, self.base + self._steps)
 
     def foldings(self) -> Iterator[HardwareOp]:
         for pe in self._lane_choices:
-            words = max(1, self._channels // pe) << self._tree_levels - 1
+            words = max(1, self._channels // pe) << self._depth - 1
             for style in styles.styles(words, self.threshold_type.bitwidth()):
                 yield replace(self, pe=pe, ram_style=style)
 
     def stages(self, delays: Delays) -> list[Stage]:
         bits, deciding, stages = self.threshold_type.bitwidth(), 0.0, []
-        for level in range(self._tree_levels):
+        for level in range(self._depth):
             shape = self._words << level, bits, self._style_at(level)
             read = Read.of(delays, self.family, *shape, written=True)
             stages.append(register(_WORK, deciding + read.address, self.pe * (bits + read.loads)))
@@ -67,7 +63,7 @@ class WritableThreshold(Threshold):
         return self.ram_style if fills_block else "distributed"
 
     def estimate(self, costs: CostModel) -> Resources:
-        levels, bits = self._tree_levels, self.threshold_type.bitwidth()
+        levels, bits = self._depth, self.threshold_type.bitwidth()
         lane = Resources(ff=self.output_type.bitwidth())
         lane += loaded_ram(costs, self._words, 1, "distributed")
         for level in range(levels):
@@ -78,15 +74,16 @@ class WritableThreshold(Threshold):
         return lane * self.pe + shared + costs.counters(self._words) + costs.pipeline(levels + 1)
 
     def _trees(self) -> IntArray:
-        """As (PE, channel word, node). Node 0 says whether it falls; node n has 2n and 2n + 1."""
-        nodes, datatype = 1 << self._tree_levels, self.threshold_type
+        """The search trees, as (PE, channel word, node).
+
+        Node 0 says whether the channel falls. The children of node n are 2n and 2n + 1.
+        """
+        nodes, datatype = 1 << self._depth, self.threshold_type
         never_passed = np.where(self.falling[:, None] == 1, datatype.min(), datatype.max())
         in_order = np.repeat(never_passed.astype(np.int64), nodes, axis=1)
-        in_order[:, 0], in_order[:, 1 : 1 + self.thresholds.shape[1]] = (
-            self.falling,
-            self.thresholds,
-        )
-        spacings = (nodes >> level for level in range(self._tree_levels))
+        in_order[:, 0] = self.falling
+        in_order[:, 1 : 1 + self._steps] = self.thresholds
+        spacings = (nodes >> level for level in range(self._depth))
         levels = [in_order[:, spacing // 2 :: spacing] for spacing in spacings]
         return self._by_beat(np.hstack([in_order[:, :1], *levels])).swapaxes(0, 1)
 
@@ -94,7 +91,7 @@ class WritableThreshold(Threshold):
         return LoadedMemory(words.reshape(-1), self.threshold_type, style, writable=True)
 
     def _kernel(self, memories: dict[str, LoadedMemory]) -> Kernel:
-        levels = self._tree_levels
+        levels = self._depth
         in_blocks = (level for level in range(levels) if self._style_at(level) == "block")
         parameters = {
             "BEATS": self.cycles,
@@ -111,14 +108,14 @@ class WritableThreshold(Threshold):
         memories = {}
         for lane, tree in enumerate(self._trees()):
             memories[f"LANE{lane}_FALLING"] = self._loaded(tree[:, 0])
-            for level in range(self._tree_levels):
+            for level in range(self._depth):
                 memories[f"LANE{lane}_LEVEL{level}"] = self._loaded(
                     tree[:, 1 << level : 2 << level]
                 )
         return self._kernel(memories)
 
     def rtl_kernel(self) -> Kernel:
-        """The module sorts one image into its memories, by the bits of the address."""
+        """The kernel with one image, which the module sorts into its memories by address bits."""
         spare = power_of_two(self._words) - self._words
         trees = np.pad(self._trees(), ((0, 0), (0, spare), (0, 0)))
         return self._kernel({"TREES": self._loaded(trees)})

@@ -30,7 +30,7 @@ class IntQuant(QuantizerOp):
         mode = self.rounding()
 
         def grid_of(bits: Array) -> tuple[Array, Array, Array]:
-            """Where it is bipolar, and its lowest and highest level."""
+            """For each width: whether it means bipolar, and its lowest and highest level."""
             whole = self.whole_bits(bits, least=0)
             return signed & (whole == 1), *level_bounds(whole, signed, narrow)
 

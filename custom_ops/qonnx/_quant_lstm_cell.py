@@ -37,7 +37,8 @@ class QuantLSTMCell(CustomOp):
         shapes = [declared_type(model, name).shape for name in node.input[:11] if name]
         if len(shapes) == 11 and len(shapes[0]) == 3 and len(shapes[3]) == 2:
             x, units = shapes[0], shapes[3][0]
-            state = x[not self.get_nodeattr("batch_first")], units
+            rows = x[0] if self.get_nodeattr("batch_first") else x[1]
+            state = rows, units
             if shapes[1:] == [state] * 2 + [(units, x[2])] * 4 + [(units, units)] * 4:
                 results = [(*x[:2], units), state, state]
                 return [(shape, TensorProto.FLOAT) for shape in results[: len(node.output)]]

@@ -23,8 +23,10 @@ _OF_WINDOWS: dict[str, tuple[Any, ...]] = {
 
 
 class ChannelsLastOp(ArrayOp):
-    """ONNX's operator of the same name. Its output and its first `images` inputs have the
-    channels on their last axis."""
+    """ONNX's operator of the same name, with the channels on the last axis.
+
+    That holds for its output and for its first `images` inputs.
+    """
 
     images: ClassVar[int] = 1
 
@@ -46,7 +48,7 @@ class ChannelsLastOp(ArrayOp):
         return run
 
     def infer_node_datatype(self, model: ModelWrapper) -> None:
-        """Sums and scalings have the type that a tensor has unless it is annotated."""
+        """Does nothing: sums and scalings are floats, as every tensor without an annotation is."""
 
 
 class _Conv(ChannelsLastOp):

@@ -31,11 +31,14 @@ _remembered = lru_cache(maxsize=1 << 14)
 
 @dataclass(frozen=True, eq=False)
 class CostModel:
+    """Prices the parts from which operators are built, in the cells of one family."""
+
     family: Family
     factors: Mapping[str, float]
     of_hls: ClassVar[bool] = False  # for operators whose C++ is built otherwise than their RTL
 
     def logic(self, term: str, luts: float) -> Resources:
+        """The cost of logic that is guessed at `luts`, corrected by the factor fitted to `term`."""
         factor = self.factors.get(term)
         return Resources(lut=luts * (self.factors[OTHER] if factor is None else factor))
 
@@ -49,7 +52,7 @@ class CostModel:
 
     @_remembered
     def rom(self, depth: int, bits: int, style: str = "distributed") -> Resources:
-        """With its read register. `bits` counts the columns that are not constant."""
+        """A ROM with its read register. `bits` counts the columns that are not constant."""
         if depth == 1:
             return Resources()
         if style != "distributed":
@@ -73,12 +76,12 @@ class CostModel:
         return self.rom(depth, values * bits, style)
 
     def bank(self, depth: int, lanes: int, bits: int, style: str) -> Resources:
-        """The sums that wait for their turn, beside the one that is being added to."""
+        """The memory in which `depth` - 1 sums wait, while one more is being added to."""
         return self.delay_line(depth - 1, lanes * bits, style)
 
     @_remembered
     def ram(self, depth: int, bits: int, style: str = "distributed") -> Resources:
-        """One port that writes and one that reads, with its register."""
+        """A RAM with one port that writes and one that reads, and its read register."""
         if depth == 1:
             return Resources(ff=2 * bits)
         if style != "distributed":
@@ -92,7 +95,10 @@ class CostModel:
         return Resources(lut=luts, ff=bits) + self._banks(banks, bits)
 
     def _blocks(self, depth: int, bits: int, style: str, *, written: bool) -> Resources:
-        """The RTL states its banks. The C++ leaves them to the tool."""
+        """A memory in block RAM or UltraRAM, with the logic that joins its banks.
+
+        The RTL chooses its banks itself. The C++ leaves them to the tool.
+        """
         memories = self.family.memories
         if style == "ultra":
             count, banks = (memories.in_ultra_ram if self.of_hls else ultra_rams)(depth, bits)
@@ -113,7 +119,7 @@ class CostModel:
 
     @_remembered
     def ring(self, depth: int, bits: int, style: str, *, words: int, run: int = 1) -> Resources:
-        """`words` of RAM that hold `depth` beats."""
+        """A ring buffer of `depth` beats in `words` of RAM, which frees `run` beats at a time."""
         width = depth.bit_length()
         control = self.counters(words, words) + self.logic("ring.count", width + 2)
         if run > 1:
@@ -134,11 +140,11 @@ class CostModel:
 
     @_remembered
     def pipeline(self, stages: int, *, flags: int = 0) -> Resources:
-        """`flags` bits travel with each step."""
+        """The control of so many stages, through which `flags` bits travel with each step."""
         return self.logic("pipeline", 2 * stages + 1) + Resources(ff=stages * (1 + flags))
 
     def tree(self, terms: int, bits: int, term: str = "tree") -> Resources:
-        """Joins terms of so many bits."""
+        """A tree of adders or comparators that joins `terms` values of so many bits."""
         registers = sum(
             math.ceil(terms / 4**stage) * (bits + 2 * stage)
             for stage in range(1, tree_stages(terms) + 1)
@@ -148,7 +154,7 @@ class CostModel:
     def multiplier(
         self, a_bits: int, b_bits: int, style: str, *, product_bits: int = 0, constant: bool = False
     ) -> Resources:
-        """With its register. A `constant` b has about half of its bits set."""
+        """A multiplier with its register. A `constant` b has about half of its bits set."""
         narrow, wide = sorted((a_bits, b_bits))
         product_bits = product_bits or a_bits + b_bits
         if style == "dsp" and (dsps := self.family.dsp.count(a_bits, b_bits, product_bits)):
@@ -182,7 +188,10 @@ def costs_of(family: Family) -> CostModel:
 
 @cache
 def unfitted(family: Family) -> CostModel:
-    """For choices that shape the hardware: a new fit must not change what it was fitted to."""
+    """The cost model without fitted factors, for choices that shape the hardware.
+
+    A new fit must not change the hardware that it was fitted to.
+    """
     return CostModel(family, {OTHER: 1.0})
 
 
@@ -203,7 +212,7 @@ class Estimated(HardwareOp):
 
     @property
     def stalled_bits(self) -> int:
-        """Flip-flops that `ready` enables, beside those of its stages."""
+        """The flip-flops that its `ready` enables, beside those of its stages."""
         return 0
 
     def stages(self, delays: Delays) -> Sequence[Stage]:
@@ -214,7 +223,7 @@ class Estimated(HardwareOp):
         return ()
 
     def loops(self, delays: Delays) -> Mapping[str, float]:
-        """Other paths between its registers, which no further register can shorten."""
+        """The delays, by name, of its other paths, which no further register can shorten."""
         return {}
 
     @property
@@ -229,10 +238,13 @@ class Estimated(HardwareOp):
 
     @abstractmethod
     def estimate(self, costs: CostModel) -> Resources:
-        """Called for every folding, so it does not walk over constant data."""
+        """Its cells with the usual registers.
+
+        This is called for every folding, so it must not walk over constant data.
+        """
 
     def cells(self, costs: CostModel) -> Resources:
-        """With the registers that it has, where `estimate` counts the usual ones."""
+        """Its cells with the registers that it has, where `estimate` counts the usual ones."""
         return self.estimate(costs)
 
     def resources(self) -> Resources:

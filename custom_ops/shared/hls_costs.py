@@ -13,7 +13,7 @@ from finnlike.custom_ops.shared.styles import cheaper_ram
 from finnlike.devices.family import Family
 from finnlike.devices.resources import Resources
 
-# Of a stream in which nothing waits for long.
+# The depth of a stream in which nothing waits for long.
 USUAL_DEPTH = 16
 
 _CHUNK_BITS = 64
@@ -22,7 +22,10 @@ _SHIFTED_BEATS = 32
 
 
 def values_per_chunk(values: int, bits: int) -> int:
-    """In a word of a ROM. A power of two, so that finding a value takes no division."""
+    """How many values of a ROM's word go into each of the chunks that it is stored in.
+
+    It is a power of two, so that finding a value takes no division.
+    """
     most = 1 << (_CHUNK_BITS // bits).bit_length() - 1
     return min(most, 1 << (values - 1).bit_length())
 
@@ -36,12 +39,17 @@ def unbound_ram(costs: CostModel, depth: int, bits: int) -> Resources:
     return costs.ram(depth, bits, cheaper_ram(depth, bits))
 
 
+def hls_ram(costs: CostModel, depth: int, bits: int, style: str) -> Resources:
+    """An array that the C++ binds to UltraRAM if `style` says so, and else leaves to Vitis."""
+    return costs.ram(depth, bits, style) if style == "ultra" else unbound_ram(costs, depth, bits)
+
+
 @dataclass(frozen=True, eq=False)
 class HlsCostModel(CostModel):
     of_hls: ClassVar[bool] = True
 
     def table(self, depth: int, values: int, bits: int, style: str) -> Resources:
-        """Each chunk of a word is a memory of its own."""
+        """A ROM in which each chunk of a word is a memory of its own."""
         per_chunk = values_per_chunk(values, bits)
         whole, rest = divmod(values, per_chunk)
         total = self.rom(depth, per_chunk * bits, style) * whole
@@ -53,7 +61,7 @@ class HlsCostModel(CostModel):
     def multiplier(
         self, a_bits: int, b_bits: int, style: str, *, product_bits: int = 0, constant: bool = False
     ) -> Resources:
-        """`bind_op` puts even the smallest product into a DSP."""
+        """A multiplier as the C++ binds it: `bind_op` puts even the smallest product in a DSP."""
         if style == "dsp":
             dsp = replace(self.family.dsp, least_product_bits=0)
             return Resources(dsp=max(1, dsp.count(a_bits, b_bits, a_bits + b_bits)))

@@ -14,15 +14,22 @@ from finnlike.devices.family import Family
 from finnlike.devices.resources import Resources
 from finnlike.errors import InputError
 
-# From the cheapest to the quickest.
+# The values of `Pipelined.grain`, from the cheapest hardware to that for the highest clock.
 GRAINS = (0, 3, 2, 1)
+_ALLOWED_CUTS = {
+    Register.ALWAYS: "1",
+    Register.USUAL: "01",
+    Register.SPARE: "01",
+    Register.NEVER: "0",
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pipelined(Estimated):
-    """`cuts` has a 1 for each of its `stages` that ends in a register, and a 0 for the others.
+    """An operator in which the clock decides which stages end in a register.
 
-    Folding sets these fields. They are saved, so that a design outlasts a change of the delays.
+    `cuts` has a 1 for each of its `stages` that does, and a 0 for the others. Folding sets these
+    fields. They are saved, so that a design outlasts a change of the delays.
     """
 
     family: Family = REFERENCE
@@ -31,27 +38,27 @@ class Pipelined(Estimated):
 
     @property
     def grains(self) -> tuple[int, ...]:
-        """Those to try, in order."""
+        """The values of `grain` that folding tries, in order, until one meets the clock."""
         return (0,)
 
     def uncut(self) -> Self:
-        """Cuts suit one folding only."""
+        """The operator without its grain and cuts, which suit one folding only."""
         return replace(self, grain=0, cuts="") if self.grain or self.cuts else self
 
     def rough_stages(self, delays: Delays) -> Sequence[Stage]:
-        """Called for every folding, so it does not walk over constant data."""
+        """`stages`, or a guess at them that is quick enough to make for every folding."""
         return self.stages(delays)
 
     @cached_property
     def registers(self) -> str:
-        """`cuts`, whether they were set or not."""
+        """`cuts` once it is checked against the stages, or the usual cuts if it is empty."""
         stages = self.stages(self.family.delays)
         if not self.cuts:
             return "".join("01"[stage.is_usual] for stage in stages)
-        allowed = (
-            {Register.ALWAYS: "1", Register.NEVER: "0"}.get(stage.cut, "01") for stage in stages
+        suits = len(self.cuts) == len(stages) and all(
+            cut in _ALLOWED_CUTS[stage.cut] for stage, cut in zip(stages, self.cuts, strict=True)
         )
-        if len(self.cuts) != len(stages) or not all(map(str.__contains__, allowed, self.cuts)):
+        if not suits:
             raise InputError(
                 f"the cuts {self.cuts!r} do not suit this {self.op_type}; build it again"
             )
@@ -61,9 +68,8 @@ class Pipelined(Estimated):
     def latency(self) -> int:
         return (self.cuts or self.registers).count("1")
 
-    def cut_parameters(self, stages: slice = slice(None)) -> dict[str, int]:
-        registers = self.registers[stages]
-        return {"STAGES": len(registers), "CUTS": Flags(registers)}
+    def cut_parameters(self) -> dict[str, int]:
+        return {"STAGES": len(self.registers), "CUTS": Flags(self.registers)}
 
     def cells(self, costs: CostModel) -> Resources:
         if not self.cuts:
@@ -72,7 +78,10 @@ class Pipelined(Estimated):
 
 
 def with_registers(usual: Resources, stages: Sequence[Stage], cuts: str) -> Resources:
-    """Each register has two bits of control besides."""
+    """An estimate for the `usual` registers, corrected for those that `cuts` has.
+
+    Each register has two bits of control besides its data.
+    """
     pairs = zip(stages, cuts, strict=True)
     more = sum((stage.bits + 2) * (int(cut) - stage.is_usual) for stage, cut in pairs)
     kept = sum(stage.bits for stage, cut in zip(stages, cuts, strict=True) if cut == "1")

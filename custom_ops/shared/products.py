@@ -17,6 +17,8 @@ _CHAIN = 4
 
 @dataclass(frozen=True)
 class Products:
+    """`lanes` multipliers of a by b, side by side."""
+
     lanes: int
     a: DataType
     b: DataType
@@ -68,7 +70,7 @@ class Products:
         return Stage("a product in LUTs", gates + adders * delays.adder, registers, ripple=ripple)
 
     def stages(self, delays: Delays, at_least: int = 1) -> list[Stage]:
-        """Usually the last alone has a register."""
+        """The multiplication, then the sums of its pieces. Usually only the last has a register."""
         stages, bits = [self._multiplying(delays)], self.lanes * self.bits
         for level in range(1, (self._terms - 1).bit_length() + 1):
             sums = -(-self._terms >> level)
@@ -77,5 +79,5 @@ class Products:
         return [*(stage._replace(cut=Register.SPARE) for stage in stages[:-1]), stages[-1]]
 
     def joining(self, costs: CostModel) -> Resources:
-        """What the pieces take, beyond one whole multiplier."""
+        """The cost of the adders that join the pieces, which a whole multiplier does not need."""
         return costs.logic("adder", self.lanes * (self._terms - 1) * self.bits * 0.6)

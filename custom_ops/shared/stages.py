@@ -39,6 +39,7 @@ class Stage(NamedTuple):
 
     @property
     def passed(self) -> float:
+        """The stage's delay if it has no register."""
         return self.delay if self.bypassed is None else self.bypassed
 
 
@@ -49,26 +50,26 @@ def adder(
 
 
 def tree(levels: Sequence[Stage]) -> list[Stage]:
-    """Usually every second level has a register, and the last."""
+    """The levels of a tree, with a usual register behind every second one and behind the last."""
     spare = range(0, len(levels) - 1, 2)
     return [x._replace(cut=Register.SPARE) if n in spare else x for n, x in enumerate(levels)]
 
 
-def plain_tree(delays: Delays, terms: int, width: int, copies: int, most: int) -> list[Stage]:
-    """Of `fl_tree`, with sums of at most `most` bits."""
+def adder_tree(delays: Delays, terms: int, width: int, copies: int, most_bits: int) -> list[Stage]:
+    """The stages of `copies` of `fl_tree`, each of which adds `terms` values of `width` bits."""
     levels = range(1, (terms - 1).bit_length() + 1)
-    shapes = ((-(-terms >> level), min(width + level, max(most, width))) for level in levels)
+    shapes = ((-(-terms >> level), min(width + level, max(most_bits, width))) for level in levels)
     return tree([adder(delays, "an adder tree", w, copies * n * w) for n, w in shapes])
 
 
 class Read(NamedTuple):
     """The delays of a memory: up to its read register, and from there on."""
 
-    address: float = 0
+    address: float = 0  # from the address to the read register
     loads: int = 0  # on the enable of that register
-    data: float = 0  # more than a flip-flop's, which only block RAM has
-    to_hold: float = 0  # the same, if a register follows at once
-    launch: float = 0  # of that one
+    data: float = 0  # how much later than a flip-flop it gives its data; only block RAM does
+    to_hold: float = 0  # the same, if a holding register follows at once
+    launch: float = 0  # how much later than a flip-flop that holding register gives it
     counted: float = 0  # like `address`, but from a counter, so it does not wait for the data
 
     def from_a_counter(self, delays: Delays) -> "Read":
@@ -100,29 +101,42 @@ class Read(NamedTuple):
 def reading(
     work: str, reads: Iterable[Read], bits: int, held: int, *, cut: Register, slow: bool = False
 ) -> list[Stage]:
-    """Two stages: memories are read beside `bits` that only wait, and then `held` bits are held.
+    """The two stages that read some memories, and then hold what they gave.
 
-    Block RAM cannot do without the first. The second is usual if its blocks are `slow`.
+    `bits` of data only wait in the first, and the second holds `held` bits. The first has a
+    register as `cut` says, but always with block RAM. The second usually has one if the blocks are
+    `slow`.
     """
     address, loads, data, to_hold, launch, counted = zip(*reads, strict=True)
     is_block = max(data) > 0
     hold = Register.USUAL if is_block and slow else Register.SPARE
     cut = Register.ALWAYS if is_block else cut
     passed = 0 if max(counted) else None  # Without the register, the data only passes by.
+    read_bits = bits + sum(loads)
     return [
-        Stage(f"reading {work}", max(address), bits + sum(loads), cut, 0, passed, 0, max(counted)),
-        Stage(f"the memory of {work}", max(to_hold), held, hold, 0, max(data), max(launch)),
+        Stage(
+            f"reading {work}", max(address), read_bits, cut, bypassed=passed, beside=max(counted)
+        ),
+        Stage(
+            f"the memory of {work}",
+            max(to_hold),
+            held,
+            hold,
+            bypassed=max(data),
+            launch=max(launch),
+        ),
     ]
 
 
 def register(work: str, delay: float, bits: int) -> Stage:
+    """A stage that always ends in a register."""
     return Stage(work, delay, bits, Register.ALWAYS)
 
 
 def ring_read(
     delays: Delays, family: Family, words: int, bits: int, style: str, *, adds: bool = False
 ) -> Read:
-    """Of a ring. One that `adds` finds the address from where a run of beats begins."""
+    """The delays of reading a ring. One that `adds` finds each address from the start of a run."""
     read = Read.of(delays, family, words, bits, style, written=True)
     adding = adds * modular_add(delays, words)
     return read._replace(address=max(read.address, delays.wire) + adding)
@@ -136,7 +150,7 @@ def modular_add(delays: Delays, modulus: int) -> float:
 
 
 def delay_line(delays: Delays, family: Family, depth: int, bits: int, style: str) -> Read:
-    """Of `fl_delay_line`, whose own registers hold what it gives."""
+    """The delays of an `fl_delay_line`, whose own registers hold what it gives."""
     if depth <= 2:
         return Read(delays.wire, depth * bits)
     read = Read.of(delays, family, depth - 1, bits, style, written=True)
@@ -146,17 +160,17 @@ def delay_line(delays: Delays, family: Family, depth: int, bits: int, style: str
 def accumulator(
     delays: Delays, lanes: int, bits: int, bank: Read, *, compares: bool = False
 ) -> Stage:
-    """The stage of `fl_accumulator`, as its terms see it."""
+    """The stage of `fl_accumulator`, with the delay from a new term to the total."""
     delay = delays.add(bits) + delays.carry * bits + compares * (delays.fan(bits) + delays.lut)
     return register("the accumulators", delay, lanes * bits + bank.loads)
 
 
 def accumulating(delays: Delays, stage: Stage, bank: Read) -> dict[str, float]:
-    """Its other paths: from the earlier totals, and through their bank."""
+    """The delays of an accumulator's loops: from the earlier totals, and through their bank."""
     choosing = max(bank.data, delays.fan(stage.bits)) + delays.lut
     return {stage.work: choosing + stage.delay, "the bank of sums": bank.address}
 
 
 def ring_control(delays: Delays, depth: int) -> float:
-    """Of `fl_ring`: from its count, through the step that it allows, and back."""
+    """The delay of `fl_ring`'s loop: from its count, to the step that this allows, and back."""
     return 2 * delays.compare(depth.bit_length()) + 3 * delays.lut

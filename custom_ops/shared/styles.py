@@ -8,9 +8,9 @@ from finnlike.errors import InputError
 
 RAM_STYLES = ("distributed", "block", "ultra")
 
-# The ratio in which mid-sized devices offer the two.
+# The ratio in which mid-sized devices offer LUTs and block RAMs.
 _LUTS_PER_BLOCK = 190
-# Less than three blocks hold is not worth an UltraRAM.
+# A buffer that fits three block RAMs is not worth an UltraRAM.
 _LEAST_ULTRA_BITS = 3 << 14
 
 
@@ -25,7 +25,10 @@ def styles(depth: int, bits: int) -> tuple[str, ...]:
 
 
 def buffer_styles(depth: int, bits: int) -> tuple[str, ...]:
-    """A buffer starts out empty, so it can also be UltraRAM, where there is some."""
+    """The kinds of memory worth considering for a buffer.
+
+    It starts out empty, so unlike a ROM it can also be UltraRAM.
+    """
     return (*styles(depth, bits), *(("ultra",) if depth * bits >= _LEAST_ULTRA_BITS else ()))
 
 

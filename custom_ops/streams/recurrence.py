@@ -24,12 +24,12 @@ class Recurrence(Composite, Estimated):
     hls_form = HlsForm.FRAME_LOOP
 
     def output_range(self, *ranges: Range) -> Range:
-        """Only who builds the body knows closer bounds."""
+        """The whole range of the output's type. Only the body's builder knows closer bounds."""
         return Range.of_type(self.outputs[0].datatype)
 
     @cached_property
     def _initial(self) -> Memory:
-        """A word has a beat of each state. One word does if all beats are alike."""
+        """The initial states: a word holds a beat of each. If all are alike, one is kept."""
         if not (states := self.fed[1:]):
             return Memory(np.zeros((1, 1), np.int64), DataType["BINARY"], "distributed")
         words = max(port.beats for port in states)
@@ -39,7 +39,7 @@ class Recurrence(Composite, Estimated):
         return Memory(values, type_of(values), "distributed")
 
     def stages(self, delays: Delays) -> list[Stage]:
-        """Its body is timed as a design."""
+        """Its own register only: the body is timed as a design."""
         bits = sum(port.bits for port in (*self.fed, *self.outputs))
         return [register("the states", delays.lut + delays.wire, bits)]
 
@@ -53,13 +53,13 @@ class Recurrence(Composite, Estimated):
         return sum(each, self.own_estimate(costs))
 
     def own_estimate(self, costs: CostModel) -> Resources:
-        """Without the body."""
+        """The cost of the timetable and of the states, without the body."""
         initial, ports = self._initial, len(self.fed)
         total = costs.counters(self.steps, self.cycles // self.steps) + costs.pipeline(1)
         words, values = initial.values.shape
         total += costs.table(words, values, initial.datatype.bitwidth(), initial.style)
         total += costs.logic("recurrence.windows", 8 * ports) + Resources(ff=self.outputs[0].bits)
-        states = self.fed[not self.chained :]
+        states = self.fed if self.chained else self.fed[1:]
         if costs.of_hls:
             total = sum((unbound_ram(costs, x.beats, x.bits) for x in states), total)
         return total + costs.select(2, sum(port.bits for port in states), "recurrence")

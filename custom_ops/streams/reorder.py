@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from finnlike.core.datatype import DataType
 from finnlike.core.integers import IntArray, Range, divisors, type_of
@@ -15,6 +15,7 @@ from finnlike.custom_ops.shared.cost_model import CostModel
 from finnlike.custom_ops.shared.pipelined import Pipelined
 from finnlike.custom_ops.shared.rtl_kernel import adapted
 from finnlike.custom_ops.shared.stages import Register, Stage, reading, ring_read
+from finnlike.custom_ops.streams._walk import Walk
 from finnlike.custom_ops.streams.shuffle import Shuffle
 from finnlike.dataflow.hardware_op import (
     WIDEST_BEAT_BITS,
@@ -34,51 +35,6 @@ from finnlike.devices.resources import Resources
 
 # Each read port is a copy of the ring.
 _MAX_PORTS = 256
-
-
-@dataclass(frozen=True, eq=False)
-class _Walk:
-    """A read pattern in beats, with the loops that ports unroll taken out.
-
-    At each step the address is `bases[entry]` + sum(i[k] * strides[k]), and port p reads
-    `port_offsets[p]` beyond it. The ring is free below the floor: `floors[entry]` plus the same sum
-    over the first `floor_loops` loops alone.
-    """
-
-    counts: tuple[int, ...]
-    strides: tuple[int, ...]
-    guards: tuple[Guard, ...]
-    port_offsets: NDArray[np.int64]
-    guard_port_offsets: tuple[NDArray[np.int64], ...]
-    bases: NDArray[np.int64]
-    floors: NDArray[np.int64]
-    floor_loops: int
-
-    @property
-    def floor_strides(self) -> tuple[int, ...]:
-        return tuple(s if k < self.floor_loops else 0 for k, s in enumerate(self.strides))
-
-    def jumps(self, strides: tuple[int, ...]) -> tuple[int, ...]:
-        """How sum(i[k] * strides[k]) changes when a loop advances and those inside it restart."""
-        return tuple(s - self.travel(strides, k + 1) for k, s in enumerate(strides))
-
-    def travel(self, strides: tuple[int, ...], outermost: int = 0) -> int:
-        """The same sum at the end of the loops from `outermost` inwards."""
-        loops = zip(self.counts[outermost:], strides[outermost:], strict=True)
-        return sum((count - 1) * stride for count, stride in loops)
-
-    def series(self, starts: NDArray[np.int64], strides: tuple[int, ...]) -> Series:
-        """The same sum at every step, plus the start of its entry."""
-        counts = (len(starts), *self.counts)
-        if len(starts) == 1:
-            return Series.swept(self.counts, strides, starts)
-        entries = Series.swept(counts, (1, *[0] * len(strides)))
-        return Series.swept(counts, (0, *strides)) + Series.of(starts).take(entries)
-
-    def signed_bits(self, strides: tuple[int, ...], starts: ArrayLike) -> int:
-        """Bits that hold the same sum plus any of these starts."""
-        low, high = extremes(self.counts, strides)
-        return type_of(np.array([np.min(starts) + low, np.max(starts) + high, -1])).bitwidth()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -142,7 +98,10 @@ class Reorder(Pipelined):
         return divisors(math.gcd(*aligned))
 
     def _port_choices(self, simd: int) -> tuple[int, ...]:
-        """Ports unroll the innermost loops: some of them whole, and a part of the next."""
+        """The legal numbers of read ports.
+
+        Ports unroll the innermost loops: some of them whole, and a part of the next.
+        """
         choices, inner = {1}, 1
         for count in reversed((*self.counts[:-1], self.counts[-1] // simd)):
             choices.update(inner * part for part in divisors(count))
@@ -150,7 +109,7 @@ class Reorder(Pipelined):
         return tuple(sorted(ports for ports in choices if ports <= _MAX_PORTS))
 
     @cached_property
-    def _walk(self) -> _Walk:
+    def _walk(self) -> Walk:
         counts = [*self.counts[:-1], self.counts[-1] // self.simd]
         unrolled, left = [], self.ports
         for count in reversed(counts):
@@ -172,7 +131,7 @@ class Reorder(Pipelined):
             bases + extremes(loops[floor_loops:], strides[floor_loops:])[0] + port_offsets.min()
         )
         guards = self.nest.guards
-        return _Walk(
+        return Walk(
             counts=loops,
             strides=strides,
             guards=tuple(Guard(per_step(g.strides), g.offset, g.extent) for g in guards),
@@ -193,7 +152,7 @@ class Reorder(Pipelined):
 
     @property
     def _ring_depth(self) -> int:
-        """Until it is sized: what one block of reads spans, and room for the next to arrive."""
+        """`depth`, or until it is sized, what one block of reads spans and room for the next."""
         if self.depth:
             return self.depth
         walk, inner = self._walk, slice(self._walk.floor_loops, None)
@@ -224,12 +183,12 @@ class Reorder(Pipelined):
 
     @cached_property
     def _run_length(self) -> int:
-        """Of the longest run that is always read whole."""
+        """The most consecutive elements that are always read together."""
         return self._simd_choices[-1]
 
     @cached_property
     def _runs(self) -> tuple[int, NDArray[np.int64]]:
-        """That length, and the runs read, with -1 for padding."""
+        """The length of a run, and the number of each run that is read, with -1 for padding."""
         widest = self._run_length
         counts = (*self.counts[:-1], self.counts[-1] // widest)
         strides = (*self.strides[:-1], self.strides[-1] * widest)
@@ -259,7 +218,7 @@ class Reorder(Pipelined):
             yield wires
 
     def _as_shuffle(self) -> Shuffle | None:
-        """The same pattern, if it is the same within each of some blocks that fit a beat."""
+        """The pattern as a `Shuffle`, if it repeats in blocks that each fit one beat."""
         most = WIDEST_BEAT_BITS // self.datatype.bitwidth()
         common = divisors(math.gcd(self.elements, self.nest.size))
         for blocks in reversed(common):
@@ -272,6 +231,7 @@ class Reorder(Pipelined):
         return None
 
     def _picks(self, blocks: int) -> tuple[int, ...] | None:
+        """What is read from each of so many equal blocks, or None if that differs among them."""
         nest, lanes = self.nest, self.elements // blocks
         picked = nest.size // blocks
         if lanes % self._run_length or picked % self._run_length:
@@ -326,7 +286,10 @@ class Reorder(Pipelined):
         return port * self.ports + positions + control + costs.rom(len(walk.bases), 3 * bits)
 
     def kernel(self) -> Kernel:
-        """See `_Walk`. Without a table, ENTRIES has one word. Guards' lists go guard by guard."""
+        """The kernel, whose parameters are those of its `Walk`.
+
+        Without a table, ENTRIES has one word. The lists of the guards go guard by guard.
+        """
         walk = self._walk
         pads = self.table < 0 if self.table.size else np.zeros(1, np.int64)
         entries = np.stack([walk.bases, walk.floors, pads.astype(np.int64)], axis=1)
@@ -357,13 +320,16 @@ class Reorder(Pipelined):
         )
 
     def rtl_kernel(self) -> Kernel:
-        """The hardware only adds, so strides become jumps. Each entry leads on to the next."""
+        """The kernel with jumps in place of strides, as the hardware only adds.
+
+        Each of its ENTRIES holds the jumps that lead on to the next.
+        """
         kernel, walk, slots, bits = self.kernel(), self._walk, self._slots, self._position_bits
         awaited, limits = walk.bases + walk.port_offsets.max(), walk.floors + self._ring_depth
         pads, loops = kernel.memories["ENTRIES"].values[:, 2], len(walk.counts)
 
         def jumps(starts: NDArray[np.int64], strides: tuple[int, ...]) -> NDArray[np.int64]:
-            """When each loop advances, and then after each entry."""
+            """The change of position when each loop advances, and then after each entry."""
             onward = np.diff(starts, append=starts[0] + self.inputs[0].beats) - walk.travel(strides)
             return np.concatenate([walk.jumps(strides), onward])
 

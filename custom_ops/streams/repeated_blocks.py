@@ -13,9 +13,10 @@ from finnlike.devices.resources import Resources
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RepeatedBlocks(Recurrence):
-    """A step is a block. The layers of the body hold each block's constants, and take turns.
+    """A `Recurrence` in which each step is one block, and takes the output of the one before.
 
-    What all blocks read beside their input, such as a mask, is a state that the body hands on.
+    The layers of the body hold the constants of all blocks, and use them in turn. What all blocks
+    read beside their input, such as a mask, is a state that the body hands on.
     """
 
     chained = True
@@ -37,9 +38,10 @@ class RepeatedBlocks(Recurrence):
         return Schedule(self.cycles, 1, tuple(map(Direct, reads)), (writes,))
 
     def own_estimate(self, costs: CostModel) -> Resources:
-        """With the counters by which the body's RTL finds each block's constants."""
+        """The cost without the body, but with the counters that find each block's constants."""
         total = super().own_estimate(costs)
-        turning = (layer.op for layer in self.body.layers if turns_of(layer.op) > 1)
-        for op in () if costs.of_hls else turning:
+        if costs.of_hls:
+            return total
+        for op in (layer.op for layer in self.body.layers if turns_of(layer.op) > 1):
             total += costs.counters(op.cycles) + costs.modular_add(1 << op.cycles.bit_length())
         return total

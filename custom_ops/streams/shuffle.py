@@ -16,7 +16,7 @@ from finnlike.devices.resources import Resources
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shuffle(Estimated):
-    """Of each block of `lanes` elements, gives those that `picks` lists. A pick of -1 pads.
+    """Gives the elements that `picks` lists of each block of `lanes`. A pick of -1 pads.
 
     It is the fastest folding of a `Reorder` that stays within a pixel, such as a channel shuffle.
     """
@@ -53,7 +53,7 @@ class Shuffle(Estimated):
 
     def estimate(self, costs: CostModel) -> Resources:
         kept = len(set(self.picks) - {-1})
-        return Resources(ff=kept * self.datatype.bitwidth()) + costs.pipeline(1, flags=0)
+        return Resources(ff=kept * self.datatype.bitwidth()) + costs.pipeline(1)
 
     def kernel(self) -> Kernel:
         parameters: dict[str, int | tuple[int, ...]] = {

@@ -86,7 +86,10 @@ class Window(Estimated):
 
     @property
     def _line_shape(self) -> tuple[int, int]:
-        """Pixels between the first tap of a row and the last of the row above, and their bits."""
+        """The depth and the width of a line buffer.
+
+        It holds the pixels between the first tap of a row and the last of the row above.
+        """
         pixels = self.dilation[0] * self.image[1] - (self.size[1] - 1) * self.dilation[1]
         return pixels, self.inputs[0].bits
 
