@@ -22,9 +22,10 @@ Shape = tuple[int, ...]
 
 
 class ArrayOp(CustomOp, ABC):
-    """Has one output, and treats the slices along axis 0 of its first input independently.
+    """An operator with one output, which treats the slices of its first input independently.
 
-    That promise, for inputs of rank 2 or more, is what lets the executor run many frames at once.
+    The slices are those along axis 0. That promise, for inputs of rank 2 or more, is what lets the
+    executor run many frames at once.
     """
 
     input_counts: ClassVar[tuple[int, ...]]
@@ -35,7 +36,7 @@ class ArrayOp(CustomOp, ABC):
 
     @abstractmethod
     def output_shape(self, *input_shapes: Shape) -> Shape:
-        """Raises ValueError for shapes that the operator does not accept."""
+        """The output's shape. Raises ValueError for inputs that the operator does not accept."""
 
     def output_element_type(self, first_input_type: int) -> int:
         return first_input_type

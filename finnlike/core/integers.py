@@ -14,7 +14,7 @@ IntArray = NDArray[np.integer[Any]]
 
 # The widest signed value anywhere in a design, so that every engine can compute in 64 bits.
 MAX_BITS = 62
-# Bounds with a longer period are pooled, lest there be some for each element of a large frame.
+# Bounds with a longer period are merged, so that a large frame does not get a pair per element.
 LONGEST_PERIOD = 1 << 22
 
 
@@ -69,7 +69,7 @@ class Range:
 
 @cache
 def divisors(number: int) -> tuple[int, ...]:
-    """In rising order."""
+    """The divisors of the number, in rising order."""
     small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
     return tuple(sorted({*small, *(number // d for d in small)}))
 

@@ -13,7 +13,8 @@ from finnlike.errors import InputError
 NEWEST_KNOWN_OPSET = 29
 
 AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "")
-# For text that NumPy kernels or the compiler read. onnxruntime checks what only it reads.
+# The legal values of the text attributes that NumPy kernels or the compiler read. onnxruntime
+# checks those that only it reads.
 _CHOICES = {
     ("DepthToSpace", "mode"): ("DCR", "CRD"),
     ("Gelu", "approximate"): ("none", "tanh"),
@@ -47,7 +48,10 @@ _OF_ONNXRUNTIME = {
 
 
 def check_attribute_names(node: NodeProto, known: Collection[str]) -> None:
-    """ONNX keeps names that begin with two underscores for tools' own notes."""
+    """Refuses an attribute that is stated twice, or is not among the `known` ones.
+
+    Names that begin with two underscores pass: ONNX keeps them for tools' own notes.
+    """
     seen = set()
     for name in (attribute.name for attribute in node.attribute):
         if name in seen:
@@ -61,7 +65,7 @@ def check_attribute_names(node: NodeProto, known: Collection[str]) -> None:
 
 
 def check_attributes(node: NodeProto, opset: int) -> None:
-    """For a node of ONNX's or onnxruntime's domain."""
+    """Refuses unknown attributes and values in a node of ONNX's or onnxruntime's domain."""
     if domain := domain_of(node):
         if domain == "com.microsoft" and node.op_type in _OF_ONNXRUNTIME:
             check_attribute_names(node, _OF_ONNXRUNTIME[node.op_type].split())

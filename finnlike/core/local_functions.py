@@ -14,12 +14,15 @@ from finnlike.core.tensor_types import schema_of
 from finnlike.errors import InputError
 
 _Key = tuple[str, str, str]
-# Their versions differ in more than their inputs and attributes show.
+# Operators whose versions differ in more than their inputs and attributes show.
 _CHANGED_IN_MEANING = ("GroupNormalization", "RoiAlign")
 
 
 def inline_functions(model: ModelProto) -> None:
-    """A function that spells out a registered operator, such as Quant, stays that operator."""
+    """Replaces each call of a local function with its body, in place.
+
+    A function that spells out a registered operator, such as Quant, stays that operator.
+    """
     if not model.functions:
         return
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
@@ -64,7 +67,10 @@ def _check_call(call: NodeProto, function: FunctionProto) -> None:
 
 
 def _means_the_same(node: NodeProto, opset: int, other_opset: int) -> bool:
-    """Most versions of an operator only add element types, inputs or attributes."""
+    """Whether the node does the same in both opsets.
+
+    Most versions of an operator only add element types, inputs or attributes.
+    """
     old, new = (schema_of(node, version) for version in sorted((opset, other_opset)))
     if old.since_version == new.since_version:
         return True

@@ -18,7 +18,7 @@ _FOLDING = ("PE", "SIMD")
 
 
 def model_svg(graph: GraphProto, labels: Callable[[str], tuple[str, str]]) -> str | None:
-    """The nodes that depend on an input. Constants, and their quantizers, are left out."""
+    """A drawing of the nodes that depend on an input, or None if there are none or too many."""
     constants = {tensor.name for tensor in graph.initializer}
     boxes: list[Box] = []
     wires: list[Wire] = []
@@ -45,7 +45,7 @@ def model_svg(graph: GraphProto, labels: Callable[[str], tuple[str, str]]) -> st
 
 
 def _computed_nodes(given: GraphProto, live: set[str]) -> list[NodeProto]:
-    """In an order in which they can run, even if an edit has left the graph unsorted."""
+    """The nodes that depend on the `live` tensors, in an order in which they can run."""
     graph = GraphProto(node=given.node)
     try:
         sort_nodes(graph)
@@ -69,7 +69,7 @@ def _box(node: NodeProto, streamlined: bool) -> Box:
         title=node.op_type,
         lines=tuple(filter(None, lines)),
         colour=colour_of(node.op_type),
-        tooltip="\n".join(filter(None, (node.name, node.doc_string * streamlined))),
+        tooltip="\n".join(filter(None, (node.name, node.doc_string if streamlined else ""))),
     )
 
 

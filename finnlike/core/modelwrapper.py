@@ -118,7 +118,7 @@ class ModelWrapper:
         return model_svg(self.graph, self._tensor_labels)
 
     def _tensor_labels(self, name: str) -> tuple[str, str]:
-        """Its shape and its data type, for the drawing."""
+        """The tensor's shape and its data type, as the drawing shows them."""
         try:
             shape, datatype = self.get_tensor_shape(name), str(self.get_tensor_datatype(name))
         except InputError:
@@ -190,7 +190,10 @@ class ModelWrapper:
     def set_tensor_shape(
         self, tensor_name: str, tensor_shape: Iterable[int], dtype: int | None = None
     ) -> None:
-        """`dtype` is a TensorProto element type. By default it is kept, or FLOAT if new."""
+        """Declare the tensor's shape and element type.
+
+        `dtype` is a TensorProto element type. By default it is kept, or FLOAT if new.
+        """
         info = self._value_info(tensor_name, may_be_new=True)
         if info is None:
             info = self.graph.value_info.add(name=tensor_name)

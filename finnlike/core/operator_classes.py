@@ -8,13 +8,14 @@ from onnx import NodeProto
 
 from finnlike.core.graph.domains import domain_of, import_deferred
 
-# By domain and operator, and then by the opset version from which a class serves.
+# The classes by domain and operator, and then by the opset version from which each serves.
 CLASSES: dict[tuple[str, str], dict[int, type[Any]]] = {}
-# Asked in turn, with the domain and the operator, for one that is not registered.
+# Functions that are asked in turn for the classes of an operator that is not registered.
 FURTHER_SOURCES: list[Callable[[str, str], dict[int, type[Any]]]] = []
 
 
 def wrap(node: NodeProto, onnx_opset_version: int | None) -> Any:
+    """The node in the newest class of its operator that is not above this version."""
     versions = versions_of(node)
     usable = [v for v in versions if onnx_opset_version is None or v <= onnx_opset_version]
     if not usable:
@@ -28,6 +29,7 @@ def wrap(node: NodeProto, onnx_opset_version: int | None) -> Any:
 
 
 def versions_of(node: NodeProto) -> dict[int, type[Any]]:
+    """The classes of the node's operator, by version. Empty for a standard or unknown one."""
     domain = domain_of(node)
     if not domain:
         return {}

@@ -15,6 +15,8 @@ from finnlike.errors import InputError
 
 # Constants that decide a shape are short vectors. Handing ONNX the others would only cost time.
 LONGEST_SHAPE_INPUT = 4096
+# How exceptions of ONNX's C++ arrive in Python.
+_NATIVE_ERRORS = (RuntimeError, ValueError, IndexError, OverflowError, MemoryError)
 
 
 class TensorType(NamedTuple):
@@ -35,7 +37,7 @@ def type_of(value: NDArray[Any]) -> TensorType:
 
 
 def static_type(proto: TypeProto) -> TensorType | None:
-    """None if the rank or the size of an axis is open."""
+    """The declared shape and element type, or None if the rank or the size of an axis is open."""
     tensor = proto.tensor_type
     axes = tensor.shape.dim[:]
     if not tensor.HasField("shape") or not all(axis.HasField("dim_value") for axis in axes):
@@ -100,7 +102,3 @@ def infer_standard(
             "check the input shapes, or export the model again"
         ) from error
     return {name: static for name, proto in inferred.items() if (static := static_type(proto))}
-
-
-# How exceptions of ONNX's C++ arrive in Python.
-_NATIVE_ERRORS = (RuntimeError, ValueError, IndexError, OverflowError, MemoryError)

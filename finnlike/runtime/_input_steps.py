@@ -19,7 +19,7 @@ from finnlike.core.tensor_types import declared_type
 from finnlike.dataflow.partition import Partition
 from finnlike.runtime.frames import Array, Tensors
 
-# Beyond this many, the nodes themselves are faster.
+# With more steps than this, the nodes themselves are faster than the comparisons.
 _MOST_STEPS = 7
 _MOVING = {("", name) for name in (*op_groups.RESHAPING, "Transpose")}
 _SHIFTING = {("", "Add"), ("", "Sub")}
@@ -31,6 +31,8 @@ _SCALING = {
 
 @dataclass(frozen=True, eq=False)
 class InputSteps:
+    """A staircase that takes the place of the nodes between the input `source` and a stream."""
+
     source: str
     first: int  # the level below all thresholds
     rising: bool
@@ -48,7 +50,7 @@ class InputSteps:
 
 
 def input_steps(partition: Partition, executor: Executor, stream: str) -> InputSteps | None:
-    """None unless the nodes before this stream are proven to be a staircase of few steps."""
+    """The staircase that gives this stream, or None unless one of few steps is proven to."""
     source, chain = _chain(partition.before, executor, stream)
     if source not in executor.input_names:
         return None
@@ -102,7 +104,7 @@ def _constants(node: NodeProto, executor: Executor) -> list[Array]:
 
 
 def _is_monotonic(node: NodeProto, executor: Executor) -> bool:
-    """Also that it treats all elements alike, and makes no NaN of a value that has overflowed."""
+    """Whether the node is monotonic, treats all elements alike, and makes no NaN of infinity."""
     constants = _constants(node, executor)
     if not all(each.size == 1 and np.isfinite(each).all() for each in constants):
         return False
@@ -116,6 +118,7 @@ def _through(nodes: Sequence[NodeProto], executor: Executor, values: Array) -> A
 
 
 def _order(chain: Sequence[NodeProto], executor: Executor, shape: Sequence[int]) -> IntArray:
+    """For each element that leaves the chain, its position in an input of this shape."""
     positions = np.arange(np.prod(shape, dtype=int)).reshape(1, *shape)
     for node in chain:
         if _kind(node) in _MOVING:

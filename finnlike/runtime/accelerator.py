@@ -18,7 +18,7 @@ from finnlike.storage import layout
 from finnlike.storage.output_folder import finish_publishing
 from finnlike.storage.output_manifest import blaming_edits, require_keys
 
-# What the summary of every release has.
+# The keys that the summary of every release has.
 _SUMMARY_KEYS = (
     *("board", "clock_mhz", "target_cycles", "estimate_only", "cycles_per_frame"),
     *("frames_per_second", "latency_cycles", "resources", "available", "fits", "fifo_bits"),
@@ -46,7 +46,7 @@ class Accelerator:
 
     @property
     def engines(self) -> Engines:
-        """For finnlike's own commands."""
+        """The engines behind `run`. They are for finnlike's own commands, not for users."""
         self._design.require_unchanged()
         return self._engines
 

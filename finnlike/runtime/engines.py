@@ -24,10 +24,11 @@ if TYPE_CHECKING:
 ENGINES = ("python", "cppsim", "rtlsim")
 Simulate = Callable[[Sequence[IntArray]], Sequence[IntArray]]
 
-# Elements of the largest stream in one piece: for NumPy, enough to hide the cost of each call.
+# Frames are run a piece at a time. For NumPy, a piece has so many elements in its largest stream,
+# which is enough to hide the cost of each call.
 _NUMPY_PIECE = 1 << 21
 _MOST_FRAMES = 1 << 13
-# Large frames still go in company, up to this many elements, so that BLAS reuses weights.
+# Even large frames go several at a time, up to this many elements, so that BLAS reuses weights.
 _LEAST_FRAMES, _LARGEST_NUMPY_PIECE = 16, 1 << 23
 # Input elements that the host checks and quantizes at a time, so that its floats stay in the cache.
 _HOST_PIECE = 1 << 18
@@ -105,6 +106,8 @@ def _cut(whole: slice, size: int) -> list[slice]:
 
 
 class _Collector:
+    """Takes frames through the host and an engine, piece by piece, and gathers the outputs."""
+
     def __init__(self, host: Host, frames: Tensors, piece: int) -> None:
         self._host, self._frames = host, frames
         # Once glibc has freed a block this large, it stops handing temporaries back to the system.
@@ -122,6 +125,7 @@ class _Collector:
             yield self._host.accept({name: x[part] for name, x in self._frames.items()}, part.start)
 
     def run(self, piece: slice, simulate: Simulate) -> float:
+        """Runs one piece into `outputs`, and gives the seconds that `simulate` took."""
         host = self._host
         parts = [host.to_streams(feed) for feed in self.accepted(piece)]
         streams = [np.concatenate(each) for each in zip(*parts, strict=True)]
@@ -148,7 +152,7 @@ def run_python(host: Host, frames: Tensors, progress: Callable[[int], None]) -> 
     together = min(_LEAST_FRAMES, _LARGEST_NUMPY_PIECE // largest)
     count = min(_MOST_FRAMES, max(1, together, _NUMPY_PIECE // largest))
     # A power of two of frames folds into long rows, whatever the number of channels.
-    collector = _Collector(host, frames, 1 << count.bit_length() - 1)
+    collector = _Collector(host, frames, 1 << (count.bit_length() - 1))
 
     def simulate(streams: Sequence[IntArray]) -> list[IntArray]:
         values = design.reference(dict(zip(design.inputs, streams, strict=True)))

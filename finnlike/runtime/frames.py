@@ -41,12 +41,12 @@ def require_one_answer_each(frames: Tensors, expected: Tensors | None) -> None:
 
 
 def frame_shape(tensor: TensorType) -> tuple[int, ...]:
-    """Frames replace a batch axis of 1, and come before any other shape."""
+    """The shape of one frame as users see it: the tensor's, without a batch axis of 1."""
     return tensor.shape[1:] if tensor.shape[:1] == (1,) else tensor.shape
 
 
 def as_frames(given: Frames, wanted: Mapping[str, TensorType], what: str = "input") -> Tensors:
-    """Each tensor as (frames, *declared shape), still in the type it came in."""
+    """The given tensors by name, each as (frames, *declared shape) in the type it came in."""
     if isinstance(given, str | os.PathLike):
         given = map_file(given)
     if not isinstance(given, Mapping):

@@ -68,6 +68,8 @@ def refuse_unless(
 
 
 class Host:
+    """The nodes that stay in software: before the design's input streams, and after its outputs."""
+
     def __init__(self, partition: Partition) -> None:
         self.partition, self.design, model = partition, partition.design, partition.frame
         self.inputs, self.outputs = edge_types(model)
@@ -75,7 +77,7 @@ class Host:
         self._model, self._executor = model, Executor(model)
 
     def accept(self, frames: Tensors, first: int = 0) -> Tensors:
-        """Refuses any value that the hardware could not take."""
+        """The frames in the model's own types. Refuses values that the hardware cannot take."""
         feed = {
             name: _checked_as(tensor, self.datatypes[name], self._model, name, frames[name], first)
             for name, tensor in self.inputs.items()
@@ -98,7 +100,7 @@ class Host:
 
     @cached_property
     def _steps(self) -> list[InputSteps]:
-        """For all inputs, or for none."""
+        """The staircases that replace the nodes before the input streams, if each has one."""
         if any(port.index_range for port in self.partition.inputs):
             return []
         found = [input_steps(self.partition, self._executor, name) for name in self.design.inputs]
@@ -117,7 +119,7 @@ class Host:
         return [values[name][:, 0] for name in self.design.inputs]
 
     def from_streams(self, streams: Sequence[IntArray], feed: Tensors) -> Tensors:
-        """Each output as (frames, *declared shape)."""
+        """The model's outputs for the design's streams, each as (frames, *declared shape)."""
         results, frames = self.values_after(streams, feed), len(streams[0])
         return {
             name: np.broadcast_to(results[name], (frames, *tensor.shape))

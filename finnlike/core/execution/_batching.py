@@ -25,7 +25,7 @@ _Rule = Callable[["FramedKernel", _Inputs], _Outputs]
 
 
 class FramedKernel:
-    """A kernel for inputs of which at least one is framed, as `framed` says."""
+    """Runs a node on inputs of which at least one has an axis of frames, as `framed` says."""
 
     def __init__(
         self,
@@ -59,6 +59,7 @@ class FramedKernel:
         return list(zip(inputs, self.framed, strict=True))
 
     def with_attribute(self, name: str, value: int | list[int]) -> Kernel:
+        """The kernel of the same node with one attribute changed."""
         key = f"{name}={value}"
         if key not in self._variants:
             variant = NodeProto(op_type=self.node.op_type, output=self.node.output)
@@ -68,8 +69,8 @@ class FramedKernel:
         return self._variants[key]
 
 
-def _past_frames(axis: int, x: Array) -> int:
-    """Where an axis of one frame is in the framed `x`."""
+def _framed_axis(axis: int, x: Array) -> int:
+    """The position in `x`, which has an axis of frames, of this axis of a single frame."""
     return range(1, x.ndim)[axis]
 
 
@@ -78,7 +79,7 @@ def _unchanged(node: FramedKernel, inputs: _Inputs) -> _Outputs:
 
 
 def _broadcast(node: FramedKernel, inputs: _Inputs) -> _Outputs:
-    """Broadcasting aligns the last axes, so pad ranks until the frames lead in every input."""
+    """The rule for elementwise nodes: it adds axes until the frames lead in every input."""
     marked = node.marked(inputs)
     rank = max(x.ndim - framed for x, framed in marked)
     return node.kernel(
@@ -87,6 +88,7 @@ def _broadcast(node: FramedKernel, inputs: _Inputs) -> _Outputs:
 
 
 def _as_larger_batch(node: FramedKernel, inputs: _Inputs) -> _Outputs:
+    """The rule for nodes that treat samples independently: frames join the batch axis."""
     x, *parameters = inputs
     if x.ndim < 3 or len(node.node.output) > 1 or node.attributes.get("training_mode"):
         return None
@@ -111,7 +113,7 @@ def _shape(node: FramedKernel, inputs: _Inputs) -> _Outputs:
 def _transpose(node: FramedKernel, inputs: _Inputs) -> _Outputs:
     (x,) = inputs
     order = node.attributes.get("perm") or reversed(range(x.ndim - 1))
-    return [x.transpose(0, *(_past_frames(axis, x) for axis in order))]
+    return [x.transpose(0, *(_framed_axis(axis, x) for axis in order))]
 
 
 def _matmul(node: FramedKernel, inputs: _Inputs) -> _Outputs:
@@ -134,7 +136,7 @@ def _along_axis(node: FramedKernel, inputs: _Inputs) -> _Outputs:
     op_type = node.node.op_type
     legacy = op_type in op_groups.SOFTMAX_LIKE and node.opset < 13
     axis = node.attributes.get("axis", 1 if legacy else op_groups.DEFAULT_AXIS[op_type])
-    return node.with_attribute("axis", _past_frames(axis, inputs[0]))(inputs)
+    return node.with_attribute("axis", _framed_axis(axis, inputs[0]))(inputs)
 
 
 def _linear_quantizer(node: FramedKernel, inputs: _Inputs) -> _Outputs:
@@ -143,7 +145,7 @@ def _linear_quantizer(node: FramedKernel, inputs: _Inputs) -> _Outputs:
         return node.kernel(inputs)
     if node.attributes.get("block_size"):
         return None
-    return node.with_attribute("axis", _past_frames(node.attributes.get("axis", 1), x))(inputs)
+    return node.with_attribute("axis", _framed_axis(node.attributes.get("axis", 1), x))(inputs)
 
 
 def _concat(node: FramedKernel, inputs: _Inputs) -> _Outputs:
@@ -151,14 +153,14 @@ def _concat(node: FramedKernel, inputs: _Inputs) -> _Outputs:
     parts = [
         x if framed else np.broadcast_to(x, (frames, *x.shape)) for x, framed in node.marked(inputs)
     ]
-    return [np.concatenate(parts, _past_frames(node.attributes["axis"], parts[0]))]
+    return [np.concatenate(parts, _framed_axis(node.attributes["axis"], parts[0]))]
 
 
 def _gather(node: FramedKernel, inputs: _Inputs) -> _Outputs:
     data, indices = inputs
     axis = node.attributes.get("axis", 0)
     if not node.framed[1]:
-        return [np.take(data, indices, _past_frames(axis, data))]
+        return [np.take(data, indices, _framed_axis(axis, data))]
     if not node.framed[0]:
         return [np.moveaxis(np.take(data, indices, axis), range(data.ndim)[axis], 0)]
     return None
@@ -169,7 +171,7 @@ def _reduce(node: FramedKernel, inputs: _Inputs) -> _Outputs:
     stated = stated_axes(node.attributes, axes_input)
     if x.ndim == 1 or (not stated and node.attributes.get("noop_with_empty_axes")):
         return None
-    axes = [_past_frames(axis, x) for axis in stated or range(x.ndim - 1)]
+    axes = [_framed_axis(axis, x) for axis in stated or range(x.ndim - 1)]
     if node.opset >= (13 if node.node.op_type == "ReduceSum" else 18):
         return node.kernel([x, np.array(axes, np.int64)])
     return node.with_attribute("axes", axes)([x])
@@ -179,7 +181,7 @@ def _slice(node: FramedKernel, inputs: _Inputs) -> _Outputs:
     if node.opset < 10:
         return None
     x, starts, ends, axes, steps = padded(inputs, 5)
-    shifted = [_past_frames(axis, x) for axis in (range(len(starts)) if axes is None else axes)]
+    shifted = [_framed_axis(axis, x) for axis in (range(len(starts)) if axes is None else axes)]
     return node.kernel([x, starts, ends, np.array(shifted, starts.dtype), steps])
 
 

@@ -19,10 +19,10 @@ _GROUP_ELEMENTS = 2**20
 
 
 class Executor:
-    """Prepares each node once, when it first runs. The model must not change meanwhile.
+    """Runs a model, preparing each node when it first runs. The model must not change meanwhile.
 
-    A tensor that depends on a graph input has the shape `(frames, *declared shape)`. All others
-    are constants, and have no axis of frames. Results may be views of inputs or of constants.
+    A tensor that depends on a graph input has the shape `(frames, *declared shape)`. All others are
+    constants, and have no axis of frames. Results may be views of inputs or of constants.
     """
 
     def __init__(self, model: ModelWrapper) -> None:

@@ -19,7 +19,7 @@ Inputs = Sequence[Array | None]
 
 
 class PreparedNode:
-    """`framed` marks the inputs that are not constant."""
+    """A node with its kernel. `framed` marks the inputs that are not constant."""
 
     def __init__(self, node: NodeProto, model: ModelWrapper, framed: Sequence[bool]) -> None:
         self._node = node
@@ -32,14 +32,17 @@ class PreparedNode:
             self._framed_kernel = self._kernel
 
     def run_frame(self, inputs: Inputs) -> list[Array]:
-        """No input or output has a frames axis."""
+        """Runs the node on one frame: no input or output has an axis of frames."""
         with self._blamed():
             if self._op and self._op.batched:
                 return on_one_frame(self._kernel, inputs, self._framed)
             return self._kernel(inputs)
 
     def run(self, inputs: Inputs) -> list[Array]:
-        """The framed inputs have a frames axis, and if there are any, so have the outputs."""
+        """Runs the node on many frames.
+
+        The framed inputs have an axis of frames, and if there are any, so have the outputs.
+        """
         if not any(self._framed):
             return self.run_frame(inputs)
         with self._blamed():

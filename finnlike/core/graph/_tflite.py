@@ -16,7 +16,11 @@ def is_tflite(data: bytes) -> bool:
 
 
 def converted(data: bytes, source: str) -> bytes:
-    """In a process of its own, since TensorFlow prints much, and may crash on a damaged file."""
+    """The bytes of the ONNX model for those of a TensorFlow Lite one.
+
+    It is converted in a process of its own, since TensorFlow prints much, and may crash on a
+    damaged file.
+    """
     if not (find_spec("tf2onnx") and find_spec("tensorflow")):
         raise InputError(
             f"{source} is a TensorFlow Lite model, and reading it needs tf2onnx and TensorFlow; "

@@ -10,9 +10,9 @@ MAX_RANK = 16
 MAX_CONSTANT_ELEMENTS = 2**28
 # The generated code has positions in a frame as signed integers of 32 bits.
 MAX_TENSOR_ELEMENTS = 2**31 - 1
-# Of a stream that only a node's hardware has, such as its windows.
+# The limit for a stream that exists only inside a node's hardware, such as its windows.
 MAX_INNER_ELEMENTS = 2**35
-# The products of two streams are put in order one by one.
+# The limit for the terms of a product of two streams, which are put in order one by one.
 MAX_PRODUCTS = 2**26
 MAX_MODEL_BYTES = 2**31 - 1  # What one protobuf message can hold.
 MAX_BITS = 64

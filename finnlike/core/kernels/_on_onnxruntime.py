@@ -13,7 +13,7 @@ _IR_VERSION = 10
 
 
 class RuntimeKernel:
-    """Raises ValueError if the node or its inputs are rejected."""
+    """One node as a function of its inputs. It raises ValueError if either is rejected."""
 
     def __init__(self, node: NodeProto, opset: int) -> None:
         # Without its names, the node shares a session with every node that does the same.

@@ -45,7 +45,10 @@ def _average_pool(attributes: Attributes, x: Array) -> Array | None:
 
 
 def _require_a_window(attributes: Attributes, x: Array, *parameters: Array) -> None:
-    """onnxruntime ends the process if a QLinearAveragePool's result is empty."""
+    """Refuses a QLinearAveragePool with an empty result, on which onnxruntime ends the process.
+
+    It declines every other case, which onnxruntime then runs.
+    """
     image = x.shape[1:-1] if attributes.get("channels_last") else x.shape[2:]
     windows = Windows.of_conv(attributes, image, attributes["kernel_shape"])
     windows.counts([size + stride - 1 for size, stride in zip(image, windows.strides, strict=True)])

@@ -83,7 +83,7 @@ def convolve(attributes: Attributes, x: Array, weights: Array, bias: Any = None)
 
 
 def _per_slice(parameter: Array, trailing_axes: int) -> Array:
-    """A vector is one value per index of the axis that has `trailing_axes` after it."""
+    """The parameter, shaped to broadcast along the axis that has `trailing_axes` after it."""
     if parameter.size == 1:
         return parameter.reshape(())
     return parameter.reshape(-1, *[1] * trailing_axes) if parameter.ndim == 1 else parameter

@@ -26,6 +26,6 @@ def stated_precision(attributes: Mapping[str, Any]) -> np.dtype[Any] | None:
 
 
 def divide_in(dtype: np.dtype[Any], x: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
-    """Operands and quotient are rounded to `dtype`. It is returned in float32 or wider."""
+    """x / scale, with both operands and the quotient rounded to `dtype`, as float32 or wider."""
     quotient = np.asarray(x.astype(dtype, copy=False) / scale.astype(dtype))
     return quotient.astype(np.result_type(dtype, np.float32), copy=False)

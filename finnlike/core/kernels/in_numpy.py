@@ -24,7 +24,7 @@ def is_plain(dtype: np.dtype[Any]) -> bool:
 
 
 def padded(values: Sequence[Any], length: int) -> list[Any]:
-    """With None for the optional values that were left off the end."""
+    """The values, filled up with None for the optional ones that were left off the end."""
     return [*values, *[None] * (length - len(values))]
 
 

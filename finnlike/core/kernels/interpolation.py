@@ -17,9 +17,10 @@ _Reals = NDArray[np.float64]
 
 @dataclass(frozen=True, eq=False)
 class Interpolation:
-    """Along `axis`, result i is the sum of `weights[i, k]` times input `firsts[i] + k`.
+    """How a Resize works out one axis: each result is a weighted sum of neighbouring inputs.
 
-    A result that is `outside` the input has no weights: it is the node's extrapolation value.
+    Result i is the sum of `weights[i, k]` times input `firsts[i] + k`. A result that is `outside`
+    the input has no weights: it is the node's extrapolation value.
     """
 
     axis: int
@@ -29,7 +30,7 @@ class Interpolation:
 
     @property
     def positions(self) -> NDArray[np.int64]:
-        """Of the input, for each weight."""
+        """The position in the input that each weight applies to."""
         return self.firsts[:, None] + np.arange(self.weights.shape[1])
 
     def of(self, x: Array) -> _Reals:
@@ -46,7 +47,7 @@ def interpolates(node: NodeProto) -> bool:
 def interpolations(
     stated: Attributes, shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any
 ) -> Iterator[Interpolation]:
-    """For each axis that the node changes. Inputs that it leaves out are None."""
+    """An interpolation for each axis that the node changes. Inputs that it leaves out are None."""
     axes = [range(len(shape))[axis] for axis in stated.get("axes", range(len(shape)))]
     lengths = np.array([shape[axis] for axis in axes])
     policy = stated.get("keep_aspect_ratio_policy", "stretch")
@@ -68,7 +69,7 @@ def interpolations(
 def resize(
     stated: Attributes, x: Array, roi: Any = None, scales: Any = None, sizes: Any = None
 ) -> Array:
-    """The node in float64, for an `x` of any float type."""
+    """Runs a linear or cubic Resize in float64, and gives the result in the float type of `x`."""
     y = x.astype(np.float64)
     steps = list(interpolations(stated, x.shape, roi, scales, sizes))
     for step in steps:

@@ -42,14 +42,16 @@ def with_explicit_pads(node: NodeProto, x: Sequence[int], *others: Sequence[int]
 
     explicit = NodeProto()
     explicit.CopyFrom(node)
-    replaced = {*_IMPLICIT, *lists, *["ceil_mode"] * same}
+    replaced = {*_IMPLICIT, *lists}
+    if same:
+        replaced.add("ceil_mode")
     keep_only(explicit.attribute, lambda attribute: attribute.name not in replaced)
     explicit.attribute.extend(helper.make_attribute(*entry) for entry in lists.items())
     return explicit
 
 
 def _transposed(stated: Mapping[str, Any], image: Any, windows: Windows) -> dict[str, list[int]]:
-    """What is cropped from the full result, and what is added after it."""
+    """The `pads` that a ConvTranspose crops from its full result, and its `output_padding`."""
     extra = np.array(stated.get("output_padding", [0] * len(image)))
     full = (image - 1) * windows.strides + windows.spans + extra
     wanted = np.array(stated.get("output_shape", np.minimum(image * windows.strides, full)))

@@ -96,7 +96,10 @@ def _picks_nearest(node: NodeProto) -> bool:
 
 
 def _interpolating(node: NodeProto, opset: int) -> Kernel:
-    """On onnxruntime, but for the axes and types that it lacks, and what it takes for a copy."""
+    """The kernel of a linear or cubic Resize: onnxruntime's, or else our own.
+
+    onnxruntime lacks some axes and types, and only copies the input if the shape stays the same.
+    """
     on_runtime = RuntimeKernel(node, schema_of(node, opset).since_version)
 
     def run(inputs: Sequence[Array | None]) -> list[Array]:
@@ -113,12 +116,13 @@ def _interpolating(node: NodeProto, opset: int) -> Kernel:
 
 
 def _with_rows_first(node: NodeProto, opset: int) -> Kernel:
-    """onnxruntime runs a recurrent node only with its steps first."""
+    """The kernel of a recurrent node whose batch comes first, which onnxruntime cannot run."""
     plain = NodeProto(op_type=node.op_type, input=node.input, output=node.output, name=node.name)
     plain.attribute.extend(each for each in node.attribute if each.name != "layout")
     kernel = standard_kernel(plain, opset)
 
     def run(inputs: Sequence[Array | None]) -> list[Array]:
+        # X, initial_h and initial_c are the inputs that have a batch axis.
         swapped = (
             x if x is None or n not in (0, 5, 6) else x.swapaxes(0, 1) for n, x in enumerate(inputs)
         )

@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Windows:
-    """`pads` lists the start of every axis and then every end, as ONNX does."""
+    """The windows of a convolution or a pool.
+
+    `pads` lists the start of every axis and then every end, as ONNX does.
+    """
 
     kernel: Sequence[int]
     strides: Sequence[int]
@@ -60,7 +63,10 @@ class Windows:
         return counts
 
     def view(self, x: NDArray[Any], first_axis: int, pad_value: float = 0) -> NDArray[Any]:
-        """The spatial axes, from `first_axis` on, index the windows. The kernel's come last."""
+        """All windows of `x`, whose spatial axes start at `first_axis`.
+
+        In the result those axes number the windows, and the kernel's axes come last.
+        """
         axes = range(first_axis, first_axis + len(self.kernel))
         if any(self.pads):
             margins = [(0, 0)] * x.ndim

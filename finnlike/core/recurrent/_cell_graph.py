@@ -14,7 +14,10 @@ _OPSETS = (helper.make_opsetid("", 13), helper.make_opsetid(QONNX_DOMAIN, 1))
 
 
 class CellGraph:
-    """Its inputs are `x` and the states. A node is named for its part in the cell."""
+    """The graph of a cell, under construction. Its inputs are `x` and the states.
+
+    Each node is named for its role in the cell.
+    """
 
     def __init__(self, rows: int, inputs: int, units: int, states: Sequence[str]) -> None:
         self._graph, self._shapes = GraphProto(name="cell"), dict[str, tuple[int, ...]]()
@@ -41,7 +44,10 @@ class CellGraph:
         shape: tuple[int, ...] | None = None,
         **stated: Any,
     ) -> str:
-        """Unless a shape is given, the node is elementwise. Arrays become constants."""
+        """Adds a node, and gives the name of its output.
+
+        Operands that are arrays become constants. Unless a shape is given, the node is elementwise.
+        """
         inputs = [x if isinstance(x, str) else self._constant(x) for x in operands]
         name, count = role, 1
         while name in self._shapes:
@@ -54,16 +60,19 @@ class CellGraph:
         return name
 
     def times(self, role: str, x: str, gates: Sequence[ArrayLike]) -> str:
-        """For each gate, weights of shape (units, inputs). The gates of a unit stay together."""
+        """Adds one product of `x` with the weights of all gates, each of shape (units, inputs).
+
+        In the result, the gates of a unit stand together.
+        """
         weights = np.stack(gates, axis=1).reshape(self._units * len(gates), -1).T
         return self.add(role, "MatMul", x, weights, shape=(self._shapes[x][0], weights.shape[1]))
 
     def by_unit(self, gates: Sequence[ArrayLike]) -> ArrayLike:
-        """Constants for the result of `times`."""
+        """A constant for each gate, in the order of the result of `times`."""
         return np.stack([np.broadcast_to(each, self._units) for each in gates], axis=1).ravel()
 
     def parted(self, x: str, roles: Sequence[str]) -> list[str]:
-        """The gates that `times` has put together."""
+        """Splits a result of `times` into its gates, and gives their names."""
         shape, count = (self._shapes[x][0], self._units), len(roles)
         places = (np.arange(first, count * self._units, count) for first in range(count))
         return [

@@ -17,14 +17,14 @@ CONSTANTS = 3 * len(_GATES) + 3 * len(QUANTIZERS)
 
 
 def narrow_attribute(quantizer: str) -> str:
-    """Brevitas spells one of them otherwise."""
-    return f"{quantizer}_narrow{'_range' * (quantizer == 'output_sigmoid')}"
+    """The name of the quantizer's attribute `narrow`. Brevitas spells one unlike the others."""
+    return f"{quantizer}_narrow_range" if quantizer == "output_sigmoid" else f"{quantizer}_narrow"
 
 
 def quantized_cell(
     stated: Mapping[str, Any], constants: Sequence[Array], rows: int
 ) -> ModelWrapper:
-    """`constants` are the node's inputs from the fourth on."""
+    """The cell as a model. `constants` are the node's inputs from the fourth on."""
     units, inputs = constants[0].shape
     graph = CellGraph(rows, inputs, units, "hc")
 

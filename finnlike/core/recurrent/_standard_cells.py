@@ -23,7 +23,7 @@ _ACTIVATIONS: dict[str, dict[str, float]] = {
 _USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
-# The last node of a GRU gives `candidate + update * (h - candidate)`, of these three.
+# The names of the three tensors from which a GRU ends in `candidate + update * (h - candidate)`.
 BLEND = ("update gate", "h", "candidate")
 
 
@@ -47,7 +47,7 @@ class _Activation:
 
 @dataclass(frozen=True, eq=False)
 class _Parameters:
-    """Of one direction. Arrays have a first axis of gates, in ONNX's order."""
+    """The constants of one direction. Arrays have a first axis of gates, in ONNX's order."""
 
     of_x: Array
     of_h: Array
@@ -75,7 +75,10 @@ def standard_cell(
     direction: int,
     rows: int,
 ) -> ModelWrapper:
-    """`constants` are W, R, B and P. Raises ValueError for what the specification rules out."""
+    """The cell of one direction as a model. `constants` are the node's W, R, B and P.
+
+    Raises ValueError for what the specification rules out.
+    """
     w, r, b, p = (None if each is None else each[direction] for each in constants)
     assert w is not None
     assert r is not None
@@ -97,7 +100,10 @@ def standard_cell(
 
 
 def _activations(kind: str, stated: Mapping[str, Any]) -> list[_Activation]:
-    """Each takes the next of the values that are stated, if it has such a parameter."""
+    """The node's activations, for all directions.
+
+    Each takes the next of the stated alphas and betas, if it has such a parameter.
+    """
     spelt = {name.lower(): name for name in _ACTIVATIONS}
     values = {key: iter(stated.get(f"activation_{key}", ())) for key in ("alpha", "beta")}
     found = []

@@ -24,7 +24,7 @@ __all__ = ["BLEND", "GATES", "QUANTIZERS", "narrow_attribute"]
 STANDARD = frozenset({"GRU", "LSTM", "RNN"})
 QUANTIZED = "QuantLSTMCell"
 RECURRENT = STANDARD | {QUANTIZED}
-# Of every output, in a node that has two directions.
+# The axis of directions in every output of a standard node.
 DIRECTION_AXIS = -3
 
 _DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
@@ -38,8 +38,10 @@ def is_recurrent(node: NodeProto) -> bool:
 
 
 def state_positions(node: NodeProto) -> range:
-    """Of the inputs that have the initial states. A standard node may leave them out."""
-    return range(1, 3) if node.op_type == QUANTIZED else range(5, 6 + (node.op_type == "LSTM"))
+    """The positions of the inputs with the initial states. A standard node may leave them out."""
+    if node.op_type == QUANTIZED:
+        return range(1, 3)
+    return range(5, 7) if node.op_type == "LSTM" else range(5, 6)
 
 
 def weight_positions(node: NodeProto) -> range:
@@ -60,16 +62,19 @@ class Direction:
     rows_first: bool
 
     def run_of(self, x: Array) -> Array:
-        """From the node's first input."""
+        """The node's first input as a run."""
         x = x.swapaxes(-3, -2) if self.rows_first else x
         return np.flip(x, -3) if self.reverse else x
 
     def start(self, initial: Array) -> Array:
-        """From one of the node's initial states."""
+        """This direction's part of one of the node's initial states."""
         return initial if self.number is None else initial[..., self.number, :, :]
 
     def share(self, output: int, run: Array) -> Array:
-        """Its part of one of the node's outputs: all steps of a state, or else the last."""
+        """This direction's part of one of the node's outputs, from the run of a state.
+
+        Output 0 has all steps, and the others only the last.
+        """
         if output:
             y = run[..., -1, :, :]
         else:
@@ -80,7 +85,10 @@ class Direction:
     def states(
         self, xs: Array, starts: Sequence[Array], nudge: Callable[[str, Array], Array] | None = None
     ) -> list[Array]:
-        """The run of each state. All arrays have frames. `nudge` may change any tensor."""
+        """Runs the cell over the steps of `xs`, and gives the run of each state.
+
+        All arrays have an axis of frames. `nudge` may change any tensor of the cell.
+        """
         executor, states, runs = Executor(self.cell), list(starts), []
         nodes = [
             (node, list(node.input), node.output[0])
@@ -101,9 +109,9 @@ class Direction:
 def directions_of(
     node: NodeProto, shape: Sequence[int], constant: Callable[[int], Array | None]
 ) -> list[Direction]:
-    """For an imported node, the `shape` of its first input, and its constants by position.
+    """The directions of an imported node, whose first input has this `shape`.
 
-    Raises ValueError if the node makes no sense.
+    `constant` gives the node's inputs by position. Raises ValueError if the node makes no sense.
     """
     stated = attributes(node)
     if node.op_type == QUANTIZED:
@@ -111,7 +119,7 @@ def directions_of(
         given = [x for x in map(constant, range(3, len(node.input))) if x is not None]
         if len(given) != CONSTANTS:
             raise ValueError(f"it must have {3 + CONSTANTS} inputs")
-        cell = quantized_cell(stated, given, shape[not rows_first])
+        cell = quantized_cell(stated, given, shape[0] if rows_first else shape[1])
         return [Direction(cell, None, bool(stated.get("reverse_input")), rows_first)]
     if (reversals := _DIRECTIONS.get(stated.get("direction", "forward"))) is None:
         raise ValueError(f"its direction must be one of {list(_DIRECTIONS)}")
