@@ -41,7 +41,10 @@ def cached(kind: str, key: Iterable[bytes | str], fill: Callable[[Path], None]) 
 
 
 class CachedProgram:
-    """For an object that may outlive its entry in the cache, as one in a notebook does."""
+    """A program in the cache, which is built again if its entry has gone or changed.
+
+    A simulator may outlive its entry, as one in a notebook does.
+    """
 
     def __init__(self, build: Callable[[], Path]) -> None:
         self._build, self._path = build, build()

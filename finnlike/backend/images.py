@@ -110,13 +110,13 @@ class ImageMap:
         return _pins(CONTROL, inputs, outputs) if self.address_bits else []
 
     def pins(self) -> list[Pin]:
-        """All that the RTL's top has for these memories."""
+        """All pins that the RTL's top has for these memories."""
         ports: tuple[WeightStream | Table, ...] = (*self.streams, *self.tables)
         return [*(pin for port in ports for pin in port.pins()), *self.control_pins()]
 
     @staticmethod
     def read(directory: Path) -> "ImageMap":
-        """From an HLS or RTL folder."""
+        """The map of an HLS or RTL folder. It is empty if the folder has no images."""
         path = directory / IMAGE_DIR / _MAP
         if not path.parent.exists():
             return ImageMap()
@@ -150,7 +150,7 @@ def _pins(port: str, inputs: dict[str, int], outputs: dict[str, int]) -> list[Pi
 
 
 def window_bits(size: int) -> int:
-    """The bits of an address that lie within a block of so many bytes. Its own are zero there."""
+    """The address bits that select within a block of so many bytes. Its own address has 0 there."""
     return max(3, (size - 1).bit_length())
 
 

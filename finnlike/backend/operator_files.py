@@ -7,7 +7,10 @@ from finnlike.dataflow.hardware_op import HardwareOp
 
 
 def operator_folders(operator: type | None) -> list[Path]:
-    """Those of its class and its bases. For a class made in a notebook, the current one."""
+    """The folders of the operator's class and of its bases.
+
+    For a class that was made in a notebook, that is the current folder.
+    """
     ancestors = (
         each for each in inspect.getmro(operator or object) if issubclass(each, HardwareOp)
     )

@@ -10,10 +10,10 @@ import jinja2
 def source(package: str, name: str) -> str:
     """A file of the package or of one of its folders, as it is."""
     root = files(f"finnlike.{package}")
-    for folder in (*(each for each in root.iterdir() if each.is_dir()), root):
-        if (file := folder.joinpath(name)).is_file():
-            break
-    return file.read_text(encoding="utf-8")
+    for folder in root.iterdir():
+        if folder.is_dir() and (file := folder.joinpath(name)).is_file():
+            return file.read_text(encoding="utf-8")
+    return root.joinpath(name).read_text(encoding="utf-8")
 
 
 def comment_text(text: str) -> str:

@@ -62,7 +62,10 @@ def write_driver(
     name: str = DEFAULT_NAME,
     backend: str = "rtl",
 ) -> str | None:
-    """For a folded design. Returns why a driver lacks the host's steps, if one does."""
+    """Writes the drivers of a folded design.
+
+    Returns the reason why one of them lacks the host's steps, or None if both have them.
+    """
     (directory / PACKAGE).mkdir(parents=True)
     for source in files("finnlike.backend.driver.package").iterdir():
         if source.name.endswith(".py"):

@@ -16,7 +16,7 @@ _REPORTED_BYTES = 20_000
 
 
 class SimulatorProcess:
-    """A process of its own, so that a crash or an endless loop in it cannot take Python along."""
+    """A simulator in a process of its own, so that a crash or a hang in it spares Python."""
 
     def __init__(self, program: Path, arguments: Sequence[str], directory: Path) -> None:
         self._messages = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
@@ -56,7 +56,7 @@ class SimulatorProcess:
         raise VerificationError(f"C simulation failed: {cause or f'it ended with status {status}'}")
 
     def stop(self) -> None:
-        """Also wakes a thread that waits in `exchange`."""
+        """Kills the process, which also wakes a thread that waits in `exchange`."""
         self._process.kill()
 
     def close(self) -> None:

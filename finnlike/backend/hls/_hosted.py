@@ -9,13 +9,17 @@ from finnlike.custom_ops.shared.hls_costs import USUAL_DEPTH, stream_style
 from finnlike.dataflow.hardware_op import Memory
 from finnlike.dataflow.hosted_memory import CONTROL_BITS, StreamedMemory, word_bits
 
-# Each word of a table is a request of its own. One a cycle takes as many as wait for an answer.
+# Each word of a table is a request of its own. To make one a cycle, as many must be allowed to be
+# outstanding as an answer takes cycles.
 _READS = "latency=40 num_read_outstanding=64 max_read_burst_length=2"
 
 
 @dataclass(frozen=True)
 class Argument:
-    """Of the top function. `setup` defines it in a simulation, and `address` is on AXI-Lite."""
+    """An argument of the top function.
+
+    `setup` defines it in a simulation, and `address` is its place on AXI-Lite.
+    """
 
     name: str
     declaration: str
@@ -60,7 +64,7 @@ class Hosted:
 
     @property
     def parameters(self) -> dict[str, str]:
-        """The declarations of those of the layer's process, by name."""
+        """The parameters that the layer's process has for this memory: declarations by name."""
         config = f"{self.image.layer}_config::{self.name}"
         if isinstance(self.image, WeightStream):
             return {self.name: f"{config}::Source& {self.name}"}
@@ -71,7 +75,7 @@ class Hosted:
 
     @property
     def passed(self) -> list[str]:
-        """For those parameters."""
+        """What the top function passes for those `parameters`."""
         if isinstance(self.image, WeightStream):
             return [self.variable]
         return [argument.name for argument in self.arguments]
@@ -116,7 +120,10 @@ def _register(name: str, address: int) -> str:
 
 
 def _result(name: str, bits: int, pragma: str, address: int | None = None) -> Argument:
-    """Unless it is `stable`, its layer starts no frame before the last layer has ended one."""
+    """An argument through which a layer gives a count or a flag.
+
+    It is `stable`, since otherwise its layer starts no frame before the last layer has ended one.
+    """
     kind = f"finnlike::Data<finnlike::Unsigned<{bits}>>"
     pragmas = pragma, f"stable variable={name}"
     return Argument(name, f"{kind}& {name}", pragmas, f"static {kind} {name};", address)

@@ -30,7 +30,7 @@ def stream_type(port: Port) -> str:
 
 
 def stream_parts(port: Port) -> int:
-    """As `SplitStream` counts them."""
+    """The number of hls::streams that carry this port, as `SplitStream` counts them."""
     return -(-port.lanes // (MAX_BEAT_BITS // port.datatype.bitwidth()))
 
 
@@ -85,7 +85,7 @@ class Rom:
 
     @property
     def storage(self) -> str | None:
-        """A single word is no memory: it becomes constants in the logic."""
+        """The kind of memory for Vitis, or None for a single word, which becomes logic."""
         return _STORAGE[self.memory.style] if len(self.memory.values) > 1 else None
 
     @property

@@ -77,7 +77,10 @@ class CppSimulator:
     def run(
         self, inputs: Sequence[IntArray], *, progress: Callable[[int], None] | None = None
     ) -> list[IntArray]:
-        """`progress` is called in this thread, with the number of frames just finished."""
+        """Simulates the frames, on as many cores as they can use.
+
+        `progress` is called in this thread, with the number of frames just finished.
+        """
         return self._spread("run", inputs, self._outputs, progress)
 
     def streams(self, inputs: Sequence[IntArray]) -> dict[str, IntArray]:
@@ -89,7 +92,7 @@ class CppSimulator:
         return values | dict(zip(self._outputs, results, strict=False))
 
     def run_bounded(self, inputs: Sequence[IntArray]) -> list[IntArray]:
-        """Frames follow each other through streams of their declared depths."""
+        """Simulates the frames in one process, with every stream held to its declared depth."""
         inputs = self._validated(inputs)
         results = self._empty(len(inputs[0]), self._outputs)
         if len(inputs[0]):
@@ -165,13 +168,15 @@ class CppSimulator:
         return arrays
 
     def _batch(self, inputs: Sequence[IntArray], frames: slice) -> list[IntArray]:
-        """These frames as the simulator reads them. Packing would wrap a value out of range."""
+        """These frames as the simulator reads them. Refuses values that packing would wrap."""
         batch = []
         for name, array in zip(self._inputs, inputs, strict=True):
             datatype, values = self._ports[name].datatype, array[frames]
             whole = values.dtype.kind in "iub"
             if not (whole and datatype.min() <= values.min() and values.max() <= datatype.max()):
-                for frame, element in np.argwhere(~datatype.allowed(values))[:1]:
+                illegal = np.argwhere(~datatype.allowed(values))
+                if len(illegal):
+                    frame, element = illegal[0]
                     raise InputError(
                         f"input {name}, frame {frame + (frames.start or 0)}, element {element}: "
                         f"{datatype.name} cannot hold {values[frame, element]}"

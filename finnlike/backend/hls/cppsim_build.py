@@ -19,7 +19,7 @@ _SANITISED = ("-fsanitize=undefined", "-fno-sanitize=vptr", "-fno-sanitize-recov
 
 
 def build_simulator(directory: Path, *, checked: bool, include_dir: Path | None) -> Path:
-    """The path of the program."""
+    """Compiles the simulator, or finds it in the cache, and gives the path of the program."""
     flags = [*_ALWAYS, *(["-DFINNLIKE_CHECKED"] if checked else [])]
     folders = [directory, directory / "include", directory / "constants"]
     sources = list(_contents(directory, (path for each in folders for path in each.glob("*"))))

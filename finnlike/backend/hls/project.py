@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from finnlike.backend.hls._headers import headers_for
 from finnlike.backend.hls._hosted import Hosted
+from finnlike.backend.hls._testbench_frames import frames_for_testbench
 from finnlike.backend.hls._values import (
     STREAM_STORAGE,
     Rom,
@@ -21,11 +20,11 @@ from finnlike.backend.hls._values import (
 )
 from finnlike.backend.images import Images, WeightStream, is_hosted
 from finnlike.backend.templates import render
-from finnlike.core.integers import IntArray, container
+from finnlike.core.integers import IntArray
 from finnlike.custom_ops.shared.hls_costs import stream_style
 from finnlike.dataflow.composite import Composite
 from finnlike.dataflow.design import Design, Layer
-from finnlike.dataflow.hardware_op import MAX_BEAT_BITS, WIDEST_BEAT_BITS, HlsForm, Kernel, Port
+from finnlike.dataflow.hardware_op import MAX_BEAT_BITS, WIDEST_BEAT_BITS, HlsForm, Kernel
 from finnlike.dataflow.interface import PLAIN, Interface
 from finnlike.dataflow.rewiring import body_of
 from finnlike.dataflow.schedule import Buffered
@@ -36,13 +35,11 @@ from finnlike.errors import InputError
 from finnlike.folding.models import hls_op, hls_stream_styles
 from finnlike.timing.hls_plan import hls_plan
 
-# Of manifest.json, and of the way in which finnlike talks to simulator.cpp.
+# The version of manifest.json, and of the way in which finnlike talks to simulator.cpp.
 FORMAT = 1
 
 _RENDERED = ("layers.hpp", "testbench.cpp", "simulator.cpp", "run_hls.tcl", "Makefile")
 _NAMESPACE = re.compile(r"(?<=namespace )finnlike\b|\bfinnlike(?=::)")
-# The second frame shows what the first left behind.
-_LEAST_TEST_FRAMES = 2
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ class _BodyPort:
 
 @dataclass(frozen=True)
 class _Body:
-    """Of a composite: a region of its own, whose ports hold a whole step."""
+    """The body of a composite: a dataflow region of its own, whose ports hold a whole step."""
 
     fed: list[_BodyPort]
     emptied: list[_BodyPort]
@@ -121,13 +118,17 @@ def write_hls(
     test_outputs: Sequence[IntArray] = (),
     testbench: bool = True,
 ) -> None:
-    """Test data is (frames, elements) for each port: by default seeded, and the references'."""
+    """Writes the design's sources, constants, scripts and testbench into `directory`.
+
+    Test data is (frames, elements) for each port. By default the inputs are seeded, and the outputs
+    come from the operators' references.
+    """
     part = find_board(DEFAULT_BOARD).part.name if part is None else part
     if not re.fullmatch(r"[\w./-]*", part, re.ASCII):
         raise InputError(f"{part!r} is not the name of an FPGA part")
     _check_design(design)
     project = _Project(design, interface)
-    data = _test_data(design, test_inputs, test_outputs) if testbench else []
+    data = frames_for_testbench(design, test_inputs, test_outputs) if testbench else []
     project.images.write(directory)
     for name, text in project.files(part, clock_ns, data):
         path = directory / name
@@ -185,7 +186,7 @@ class _Project:
         for layer, kernel in _kernels(body):
             self._inner[layer] = replace(self._add(layer, kernel), in_body=True)
             streams = (carriers[name] for name in (*layer.inputs, *layer.outputs))
-            step = ["step"] * (turns_of(layer.op) > 1)
+            step = ["step"] if turns_of(layer.op) > 1 else []
             calls.append(_Call(layer.name, [*step, *(f"{name}_stream" for name in streams)]))
         inner = {stream.name: stream for stream in _streams(body)}
 
@@ -238,7 +239,7 @@ class _Project:
                 arguments += memory.parameters
                 streams |= memory.parameters
         names = layer.name, layer.origin, kernel.name
-        declarations = [*["int step"] * (turns > 1), *streams.values()]
+        declarations = ["int step", *streams.values()] if turns > 1 else [*streams.values()]
         return _Process(*names, members, declarations, roms, hosted, arguments)
 
     def _axi_ports(self, prefix: str, direction: str, streams: Sequence[str]) -> list[_AxiPort]:
@@ -294,14 +295,18 @@ class _Project:
         return json.dumps({**head, **ports, "streams": streams}, indent=2) + "\n"
 
     def _in_own_namespace(self, text: str) -> str:
-        """A named design shares no symbol with another, whichever release wrote that."""
+        """The text in a named design's own namespace, so that two designs share no symbol."""
         name = self._interface.name
         return _NAMESPACE.sub(f"finnlike_{name}", text) if self._interface.prefix else text
 
     def files(
         self, part: str, clock_ns: float, data: Sequence[IntArray]
     ) -> Iterator[tuple[str, str]]:
-        """Paths and texts. `data` is for the inputs, and then the outputs; a testbench needs it."""
+        """The path and the text of each file.
+
+        `data` has the frames of the inputs, and then of the outputs. Without it there is no
+        testbench.
+        """
         ports = [*self._inputs, *self._outputs]
         layers = self._all_processes
         hosted = [argument for memory in self._hosted for argument in memory.arguments]
@@ -347,7 +352,7 @@ class _Project:
 
 
 def _kernels(design: Design) -> list[tuple[Layer, Kernel]]:
-    """Of the layers that are processes."""
+    """The layers that become processes, each with its kernel."""
     layers = (layer for layer in design.layers if layer.op.hls_form is not HlsForm.STREAM)
     return [(layer, hls_op(design, layer).kernel()) for layer in layers]
 
@@ -376,54 +381,3 @@ def _check_design(design: Design) -> None:
                 f"stream {name} is {port.bits:,} bits wide, and the limit is {WIDEST_BEAT_BITS:,}; "
                 "fold its layers further"
             )
-
-
-def _test_data(
-    design: Design, inputs: Sequence[IntArray], outputs: Sequence[IntArray]
-) -> list[IntArray]:
-    if outputs and not inputs:
-        raise InputError("test outputs were given without their inputs")
-    if not inputs:
-        inputs, outputs = _seeded_data(design)
-    _check_data("test inputs", inputs, [design.streams[name] for name in design.inputs], inputs[0])
-    outputs = outputs or _reference(design, inputs)
-    ports = [design.streams[name] for name in design.outputs]
-    _check_data("test outputs", outputs, ports, inputs[0])
-    frames = max(len(inputs[0]), _LEAST_TEST_FRAMES)
-    return [np.resize(each, (frames, each.shape[1])) for each in (*inputs, *outputs)]
-
-
-def _check_data(
-    what: str, arrays: Sequence[IntArray], ports: Sequence[Port], first: IntArray
-) -> None:
-    shapes = [each.shape for each in arrays]
-    expected = [(max(len(first), 1), port.elements) for port in ports]
-    if shapes != expected:
-        raise InputError(f"{what} must have the shapes {expected}, not {shapes}")
-    for index, (array, port) in enumerate(zip(arrays, ports, strict=True)):
-        if not np.all(port.datatype.allowed(array)):
-            raise InputError(f"{what} of port {index} hold values outside {port.datatype.name}")
-
-
-def _reference(design: Design, inputs: Sequence[IntArray]) -> list[IntArray]:
-    values = design.reference(dict(zip(design.inputs, inputs, strict=True)))
-    return [values[name] for name in design.outputs]
-
-
-def _seeded_data(design: Design) -> tuple[list[IntArray], list[IntArray]]:
-    """Random frames, ever closer to zero while a reference refuses them, as a table's may."""
-    rng = np.random.default_rng(0)
-    inputs = []
-    for port in (design.streams[name] for name in design.inputs):
-        ends, shape = (
-            (port.datatype.min(), port.datatype.max()),
-            (_LEAST_TEST_FRAMES, port.elements),
-        )
-        inputs.append(rng.integers(*ends, shape, container(port.datatype), endpoint=True))
-    while True:
-        try:
-            return inputs, _reference(design, inputs)
-        except InputError:
-            if not any(each.any() for each in inputs):
-                raise
-            inputs = [each // 2 + (each < 0) * (each % 2) for each in inputs]

@@ -61,19 +61,18 @@ class Manifest:
         return [by_name[name] for name in self.inputs], [by_name[name] for name in self.outputs]
 
     def pins(self, images: ImageMap) -> list[Pin]:
-        """Those of the top."""
-        (inputs, outputs), mark, pins = self.ports(), self.interface.frame_sync, [*CLOCK_AND_RESET]
+        """All pins of the top module."""
+        inputs, outputs = self.ports()
+        sync = self.interface.frame_sync
+        marks = {sync: 1} if sync else {}
+        pins = [*CLOCK_AND_RESET]
         for n, port in enumerate(inputs):
-            pins += axis(f"s_axis_{n}", {"tdata": 8 * port.bytes, **({mark: 1} if mark else {})})
-        marks = {"tlast": 1, **({mark: 1} if mark else {})}
+            pins += axis(f"s_axis_{n}", {"tdata": 8 * port.bytes, **marks})
         for n, port in enumerate(outputs):
-            pins += axis(f"m_axis_{n}", {"tdata": 8 * port.bytes, **marks})
-        counted = range(len(inputs) if mark else 0)
-        return (
-            pins
-            + [Pin("output", SYNC_ERROR_BITS, f"sync_errors_{n}") for n in counted]
-            + images.pins()
-        )
+            pins += axis(f"m_axis_{n}", {"tdata": 8 * port.bytes, "tlast": 1, **marks})
+        if sync:
+            pins += (Pin("output", SYNC_ERROR_BITS, f"sync_errors_{n}") for n in range(len(inputs)))
+        return pins + images.pins()
 
     def write(self, directory: Path) -> None:
         text = json.dumps({"format": _FORMAT, **asdict(self)}, indent=1)

@@ -37,5 +37,6 @@ def word_by_word(file: bytes) -> bytes:
         rows = [int(line, 16) for line in file[: note.start()].split()]
     except ValueError:
         return file
-    values = [row >> bank * bits & (1 << bits) - 1 for bank in range(banks) for row in rows]
+    mask = (1 << bits) - 1
+    values = [(row >> (bank * bits)) & mask for bank in range(banks) for row in rows]
     return b"".join(b"%0*x\n" % (math.ceil(bits / 4), value) for value in values[:words])

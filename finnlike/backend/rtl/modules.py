@@ -73,7 +73,7 @@ def parameter_settings(source: str, kernel: Kernel, latency: int, prefix: str) -
 
 
 def _described(kernel: Kernel) -> dict[str, int | tuple[int, ...]]:
-    """Types and memories as plain numbers."""
+    """The kernel's types and memories as parameters, which are plain numbers."""
     numbers: dict[str, int | tuple[int, ...]] = {}
     types: dict[str, DataType] = dict(kernel.types)
     for name, memory in kernel.memories.items():
@@ -92,7 +92,10 @@ def _described(kernel: Kernel) -> dict[str, int | tuple[int, ...]]:
 
 
 def _literal(value: int | tuple[int, ...], *, wide: bool) -> str:
-    """A tuple becomes a vector of 32 bits an entry, entry 0 lowest; an empty one becomes 0."""
+    """The value in SystemVerilog.
+
+    A tuple becomes a vector of 32 bits an entry, entry 0 lowest; an empty one becomes 0.
+    """
     if isinstance(value, Flags):
         return f"{value.width}'b{value:0{value.width}b}"
     if not isinstance(value, tuple):

@@ -103,7 +103,7 @@ def _nets(image: WeightStream | Block | Table, address_bits: int) -> dict[str, s
 
 
 def _joined(streams: Sequence[str], signal: str) -> str:
-    """Several streams share a module's port, the first in its lowest bits."""
+    """One signal of several streams that share a module's port, the first in its lowest bits."""
     nets = ", ".join(f"{name}_{signal}" for name in reversed(streams))
     return nets if len(streams) == 1 else f"{{{nets}}}"
 

@@ -19,7 +19,7 @@ _render = partial(templates.render, "rtl_templates")
 def write_testbench(
     directory: Path, inputs: Sequence[IntArray], outputs: Sequence[IntArray]
 ) -> None:
-    """The data is (frames, elements) for each port."""
+    """Writes the testbench for these inputs and expected outputs, each as (frames, elements)."""
     manifest, images = Manifest.read(directory), ImageMap.read(directory)
     interface, files, data = manifest.interface, {}, []
     for side, ports, arrays in zip("sm", manifest.ports(), (inputs, outputs), strict=True):

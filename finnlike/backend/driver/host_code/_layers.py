@@ -20,58 +20,58 @@ from finnlike.core.kernels.windows import Windows
 _DOUBLE = np.dtype(np.float64)
 
 
-def _rounded(step: HostNode, code: str) -> str:
-    if step.dtype.kind != "f":
+def _rounded(op: HostNode, code: str) -> str:
+    if op.dtype.kind != "f":
         raise Untranslatable("it multiplies integers")
-    return cast(f"({code})", _DOUBLE, step.dtype)
+    return cast(f"({code})", _DOUBLE, op.dtype)
 
 
-def _matrices(step: HostNode, value: Value, shape: Shape, transposed: bool = False) -> str:
-    """In this shape, and with its last two axes swapped if it is `transposed`."""
+def _matrices(op: HostNode, value: Value, shape: Shape, transposed: bool = False) -> str:
+    """The code of an operand in this shape, with its last two axes swapped if `transposed`."""
     if value.constant is not None:
         values = value.constant.reshape(shape)
-        return _stored(step, values.swapaxes(-1, -2) if transposed else values)
+        return _stored(op, values.swapaxes(-1, -2) if transposed else values)
     code = str(value) if shape == value.shape else reshaped(str(value), shape)
     return f"{code}.transpose(0, 2, 1)" if transposed else code
 
 
-def _stored(step: HostNode, values: np.typing.NDArray[np.generic]) -> str:
-    """A single number too keeps its axes."""
-    code = step.literal(values)
+def _stored(op: HostNode, values: np.typing.NDArray[np.generic]) -> str:
+    """The code of a constant that keeps its axes, even if it is a single number."""
+    code = op.literal(values)
     return f"np.full({values.shape}, {code})" if values.size == 1 else code
 
 
-def _matmul(step: HostNode) -> str:
-    a, b = (value for value in step.inputs if value)
+def _matmul(op: HostNode) -> str:
+    a, b = (value for value in op.inputs if value)
     shapes = (a.shape if a.shape[1:] else (1, *a.shape), b.shape if b.shape[1:] else (*b.shape, 1))
     rank = max(map(len, shapes))
     left, right = (
-        _matrices(step, value, (*[1] * (rank - len(shape)), *shape))
+        _matrices(op, value, (*[1] * (rank - len(shape)), *shape))
         for value, shape in zip((a, b), shapes, strict=True)
     )
-    return _rounded(step, reshaped(f"ops.product({left}, {right})", step.shape))
+    return _rounded(op, reshaped(f"ops.product({left}, {right})", op.shape))
 
 
-def _gemm(step: HostNode) -> str:
-    (a, b, *bias), settings = (value for value in step.inputs if value), step.settings
+def _gemm(op: HostNode) -> str:
+    (a, b, *bias), settings = (value for value in op.inputs if value), op.settings
 
     def times(code: str, factor: str) -> str:
         return code if settings.get(factor, 1) == 1 else f"{code} * {settings[factor]!r}"
 
-    left = _matrices(step, a, a.shape, settings.get("transA", False))
-    right = _matrices(step, b, b.shape, settings.get("transB", False))
+    left = _matrices(op, a, a.shape, settings.get("transA", False))
+    right = _matrices(op, b, b.shape, settings.get("transB", False))
     terms = [times(f"ops.product({left}, {right})", "alpha")]
-    terms += (times(step.broadcast(value), "beta") for value in bias)
-    return _rounded(step, " + ".join(terms))
+    terms += (times(op.broadcast(value), "beta") for value in bias)
+    return _rounded(op, " + ".join(terms))
 
 
-def _convolution(step: HostNode) -> str:
-    """For each group, a matrix of filters times one with a column for each window."""
-    shape, weights = step.x.shape, step.parameter(1)
-    settings = attributes(with_explicit_pads(step.node, shape, weights.shape))
-    groups, (batch, filters, *image) = settings.get("group", 1), step.shape
+def _convolution(op: HostNode) -> str:
+    """The code of a convolution: in each group, the filters times a matrix of windows."""
+    shape, weights = op.x.shape, op.parameter(1)
+    settings = attributes(with_explicit_pads(op.node, shape, weights.shape))
+    groups, (batch, filters, *image) = settings.get("group", 1), op.shape
     windows, rank = Windows.of_conv(settings, shape[2:], weights.shape[2:]), len(image)
-    is_transposed = step.node.op_type == "ConvTranspose"
+    is_transposed = op.node.op_type == "ConvTranspose"
     layout = (batch, groups, *image, shape[1] // groups, *windows.kernel)
     frame, group, *grids = np.indices(layout, np.int32, sparse=True)
     positions = (frame * groups + group) * (shape[1] // groups) + grids[rank]
@@ -86,22 +86,21 @@ def _convolution(step: HostNode) -> str:
     columns = np.where(inside, positions, -1).reshape(batch, groups, math.prod(image), -1)
     if is_transposed:
         weights = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
-    matrices = _stored(step, weights.reshape(groups, filters // groups, -1))
-    picked = f"ops.pick({step.x}, {_stored(step, columns.swapaxes(2, 3))}, 0)"
-    terms = [reshaped(f"ops.product({matrices}, {picked})", step.shape)]
-    if any(step.node.input[2:]):
-        terms.append(step.literal(step.parameter(2).reshape(-1, *[1] * rank)))
-    return _rounded(step, " + ".join(terms))
+    matrices = _stored(op, weights.reshape(groups, filters // groups, -1))
+    picked = f"ops.pick({op.x}, {_stored(op, columns.swapaxes(2, 3))}, 0)"
+    terms = [reshaped(f"ops.product({matrices}, {picked})", op.shape)]
+    if any(op.node.input[2:]):
+        terms.append(op.literal(op.parameter(2).reshape(-1, *[1] * rank)))
+    return _rounded(op, " + ".join(terms))
 
 
-def _batch_norm(step: HostNode) -> str:
+def _batch_norm(op: HostNode) -> str:
     gain, offset, mean, variance = (
-        step.parameter(n).astype(_DOUBLE).reshape(-1, *[1] * (len(step.shape) - 2))
-        for n in range(1, 5)
+        op.parameter(n).astype(_DOUBLE).reshape(-1, *[1] * (len(op.shape) - 2)) for n in range(1, 5)
     )
-    slope = gain / np.sqrt(variance + step.settings.get("epsilon", 1e-5))
-    centred = f"{cast(str(step.x), step.x.dtype, _DOUBLE)} - {step.literal(mean)}"
-    return _rounded(step, f"({centred}) * {step.literal(slope)} + {step.literal(offset)}")
+    slope = gain / np.sqrt(variance + op.settings.get("epsilon", 1e-5))
+    centred = f"{cast(str(op.x), op.x.dtype, _DOUBLE)} - {op.literal(mean)}"
+    return _rounded(op, f"({centred}) * {op.literal(slope)} + {op.literal(offset)}")
 
 
 LAYERS: dict[str, Callable[[HostNode], str]] = {

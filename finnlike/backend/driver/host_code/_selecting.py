@@ -11,20 +11,23 @@ GATHERS = ("Gather", "GatherElements", "GatherND")
 _INDEX = np.dtype(np.int64)
 
 
-def gather(step: HostNode) -> str:
-    """For computed indices. Each result is at a fixed position, plus their strides."""
-    data, indices = (value for value in step.inputs if value)
-    shape, kind = data.shape, step.node.op_type
+def gather(op: HostNode) -> str:
+    """The code of a gathering node whose indices are computed.
+
+    Each result is read at a fixed position, plus its indices times their strides.
+    """
+    data, indices = (value for value in op.inputs if value)
+    shape, kind = data.shape, op.node.op_type
     positions = np.arange(math.prod(shape)).reshape(shape)
     starts: Array
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     given = cast(str(indices), indices.dtype, _INDEX)
 
     def literal(values: Array | list[int]) -> str:
-        return step.literal(np.asarray(values), _INDEX)
+        return op.literal(np.asarray(values), _INDEX)
 
     if kind == "GatherND":
-        batch = step.settings.get("batch_dims", 0)
+        batch = op.settings.get("batch_dims", 0)
         axes = slice(batch, batch + indices.shape[-1])
         inside = f"ops.index({given}, {literal(list(shape[axes]))})"
         offsets = f"({inside} * {literal(strides[axes])}).sum({len(indices.shape)})"
@@ -32,7 +35,7 @@ def gather(step: HostNode) -> str:
         starts = positions.reshape(*shape[:batch], -1, *shape[axes.stop :]).take([0], batch)
         starts = np.expand_dims(starts.squeeze(batch), tuple(range(batch, len(indices.shape) - 1)))
     else:
-        axis = step.settings.get("axis", 0) % len(shape)
+        axis = op.settings.get("axis", 0) % len(shape)
         offsets = f"(ops.index({given}, {shape[axis]}) * {strides[axis]})"
         if kind == "Gather":
             spread = (*[1] * axis, *indices.shape, *[1] * len(shape[axis + 1 :]))
@@ -44,12 +47,12 @@ def gather(step: HostNode) -> str:
     return f"ops.look_up({source}, {offsets} + {literal(starts)})"
 
 
-def suppression(step: HostNode) -> str:
-    boxes, scores, _, overlap, least = (*step.inputs, None, None)[:5]
+def suppression(op: HostNode) -> str:
+    boxes, scores, _, overlap, least = (*op.inputs, None, None)[:5]
     assert boxes and scores
     if boxes.constant is not None or scores.constant is not None:
         raise Untranslatable("its boxes or its scores are constant")
-    most = step.shape[0] // math.prod(scores.shape[:2])
+    most = op.shape[0] // math.prod(scores.shape[:2])
     limits = f"{overlap or 'np.float32(0)'}, {least or 'np.float32(np.nan)'}"
-    centred = bool(step.settings.get("center_point_box"))
+    centred = bool(op.settings.get("center_point_box"))
     return f"ops.suppressed({boxes}, {scores}, {most}, {limits}, centred={centred})"

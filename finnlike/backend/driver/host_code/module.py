@@ -34,7 +34,11 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Step:
-    """A node, as errors and as comments name it, and a variable and expression for each output."""
+    """One node of the host as code.
+
+    `node` names it in errors and `comment` in the code. Each output has a variable and an
+    expression.
+    """
 
     node: str
     comment: str
@@ -56,7 +60,10 @@ class Function:
 
 
 class HostCode:
-    """Raises `Untranslatable` for a node that has no NumPy form."""
+    """The host's nodes as two Python functions, `to_streams` and `from_streams`.
+
+    Raises `Untranslatable` for a node that has no NumPy form.
+    """
 
     def __init__(self, model: ModelWrapper, partition: Partition) -> None:
         self._model, self._executor = model, Executor(model)
@@ -132,9 +139,9 @@ class HostCode:
         return nodes[::-1]
 
     def _narrowed_casts(self, partition: Partition) -> dict[str, np.dtype[np.generic]]:
-        """On its way to a port a tensor takes the narrowest type, so that it is quick to reorder.
+        """Narrower types for the tensors between a Cast and a port, which are quicker to reorder.
 
-        Indices keep theirs, since their range is still to be checked.
+        Indices keep their type, since their range is still to be checked.
         """
         producers = {node.output[0]: node for node in partition.before}
         narrowed = {}

@@ -21,7 +21,7 @@ _STAND_INS = {"int2": np.int8, "int4": np.int8, "uint2": np.uint8, "uint4": np.u
 
 
 class Untranslatable(Exception):
-    """The message says what has no NumPy form."""
+    """Something has no NumPy form. The message says what."""
 
 
 def plain(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -89,7 +89,7 @@ class HostNode:
         return self.store(np.asarray(values, dtype))
 
     def broadcast(self, value: Value) -> str:
-        """With the axes that it lacks between that of frames and its own."""
+        """The code of an input, with axes added behind that of frames up to the output's rank."""
         missing = len(self.shape) - len(value.shape)
         if value.constant is not None or not missing:
             return str(value)
@@ -105,7 +105,10 @@ def reshaped(code: str, shape: Sequence[int]) -> str:
 
 
 def cast(code: str, source: np.dtype[Any] | None, target: np.dtype[Any]) -> str:
-    """`code` must be a name, a call or in brackets. A `source` of None is not known."""
+    """The code converted from `source`, which is None if not known, to the type `target`.
+
+    `code` must be a name, a call or in brackets.
+    """
     if source is not None and source == target:
         return code
     return f"{code}.astype({type_name(target)}{', copy=False' if source is None else ''})"

@@ -125,7 +125,10 @@ def _validate(design: Description, options: argparse.Namespace) -> int:
 
 
 def _classes(output: Any) -> Any:
-    """ArgMax and TopK give classes, as int64. A lone score stands for class 1 if it is positive."""
+    """The class of each frame, from its scores or from the int64 of an ArgMax or a TopK.
+
+    A lone score stands for class 1 if it is positive, or above a half if all are probabilities.
+    """
     if output.dtype == np.int64:
         return output[:, 0]
     if output.shape[1] > 1:

@@ -23,7 +23,10 @@ _PIECE = 1 << 16
 
 
 class Conversion:
-    """Inputs and outputs are (frames, *shape), and a port's bytes are (frames, bytes a frame)."""
+    """Runs a design's `host.py`, and packs and unpacks its streams.
+
+    Inputs and outputs are (frames, *shape), and a port's bytes are (frames, bytes a frame).
+    """
 
     def __init__(self, design: Description) -> None:
         if design.refusal:

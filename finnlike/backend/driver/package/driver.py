@@ -22,14 +22,15 @@ class Transport(Protocol):
     """Carries bytes to the input ports and from the output ports."""
 
     def exchange(self, inputs: list[NDArray[np.uint8]]) -> list[NDArray[np.uint8]]:
-        """For each port, (frames, bytes a frame)."""
+        """Sends the inputs' bytes and gives the outputs', each as (frames, bytes a frame)."""
 
     def close(self) -> None: ...
 
 
 class Driver:
-    """`folder` holds `design.json`, and is by default the one that this driver came in.
+    """An accelerator on a board, ready to run frames.
 
+    `folder` holds `design.json`, and is by default the one that this driver came in.
     On a Zynq board this programs the fabric with `bitfile`, by default that of the same build.
     The serial shell is reached through its `port`, and anything else through a `transport`.
     """
@@ -61,7 +62,7 @@ class Driver:
         return named if len(named) > 1 else next(iter(named.values()))
 
     def execute_streams(self, streams: Sequence[Any]) -> list[NDArray[Any]]:
-        """The fabric alone: integers as (frames, elements) for each port, in the ports' order."""
+        """Runs the fabric alone, on a list of integers as (frames, elements) for each port."""
         ports = self._design.inputs
         if not isinstance(streams, (list, tuple)) or len(streams) != len(ports):
             raise DriverError(f"give a list with an array for each of the {len(ports)} input ports")
@@ -144,7 +145,7 @@ class Driver:
 
 
 def _a_legal_value(grid: Any) -> int:
-    return int(bool(grid) and grid.bipolar)
+    return 1 if grid and grid.bipolar else 0
 
 
 def _open(design: Description, bitfile: str | os.PathLike[str] | None, port: str | None) -> Any:

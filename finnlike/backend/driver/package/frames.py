@@ -70,7 +70,10 @@ def numbers(given: Any, label: str) -> NDArray[Any]:
 
 
 def shaped(given: Any, shape: Sequence[int], label: str) -> NDArray[Any]:
-    """As (frames, *shape). Axes of size 1 may be left out or added, and so may that of frames."""
+    """The values as (frames, *shape).
+
+    Axes of size 1 may be left out or added, and so may that of frames.
+    """
     values = numbers(given, label)
     wanted, whole, frame = (
         [size for size in sizes if size != 1] for sizes in (shape, values.shape, values.shape[1:])

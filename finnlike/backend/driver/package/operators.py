@@ -53,12 +53,12 @@ def small_float(x: NDArray[Any], mantissa_bits: Any, bias: Any, rounder: Callabl
 
 
 def quotient(a: Any, b: Any) -> Any:
-    """Of integers, rounded towards zero."""
+    """The quotient of integers, rounded towards zero."""
     return (a - np.fmod(a, b)) // b
 
 
 def modulo(a: Any, b: Any) -> Any:
-    """With the sign of the divisor."""
+    """The remainder, with the sign of the divisor."""
     rest = np.fmod(a, b)
     return np.where((rest < 0) & (b > 0) | (rest > 0) & (b < 0), rest + b, rest)
 
@@ -144,12 +144,12 @@ def ranking(x: NDArray[Any], count: int, axis: int, *, largest: bool, last: bool
 
 
 def product(a: Any, b: Any) -> Any:
-    """Of matrices, in float64."""
+    """The matrix product, in float64."""
     return np.matmul(a, b, dtype=np.float64)
 
 
 def index(given: NDArray[Any], size: Any) -> Any:
-    """Negative ones count from the end. One that is out of range becomes the nearest inside."""
+    """Indices along an axis of this size: negative ones count from its end, and all are clamped."""
     return np.minimum(np.maximum(np.where(given < 0, given + size, given), 0), size - 1)
 
 

@@ -95,7 +95,7 @@ class _Group:
         return resized(words.view(np.uint8), self.bytes)
 
     def split(self, grouped: NDArray[Any]) -> NDArray[Any]:
-        """The reverse. Each code still has its neighbours' bits above its own."""
+        """From (groups, bytes) to (groups, lanes). Above each code are its neighbours' bits."""
         if self._bits == 1 and self.lanes == 8:
             return np.unpackbits(grouped, bitorder="little")
         word = self._word.type

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 
 BITFILE = "bitfile/finn-accel.bit"
 IMAGES = "images"
-# Of a DMA's length register.
+# The width of a DMA's length register.
 LENGTH_BITS = 26
 
 # The shell's registers.
 _IDENTITY, _FRAMES, _CYCLES, _FAILED, _BASES = 0x00, 0x04, 0x08, 0x0C, 0x10
-# A DMA's control registers, for sending and for receiving. This bit in either resets both.
-_DMA_CONTROLS, _DMA_RESET = (0x00, 0x30), 4
-# To address 0 of the accelerator, once its memories are filled.
+# A DMA's control registers, and the bit in either that resets both of its channels.
+_SEND_CONTROL, _RECEIVE_CONTROL, _DMA_RESET = 0x00, 0x30, 4
+# What starts the accelerator when written to its address 0, once its memories are filled.
 _START = 0x81
 # Contiguous memory is scarce. A batch takes about this much, and longer ones are split.
 _BATCH_BYTES = 1 << 24
@@ -209,7 +209,7 @@ class ZynqTransport:
             rows[:] = resized(beats, port.beat_bytes).reshape(rows.shape)
 
     def _wait(self, channels: list[Any], frames: int) -> None:
-        """PYNQ's own `wait` has no time limit."""
+        """Waits for all transfers, with the time limit that PYNQ's own `wait` lacks."""
         cycles = (frames + 100) * self._design.cycles_per_frame
         patience = 2 + 20 * cycles / (1e6 * self.clock_mhz)
         deadline = time.monotonic() + patience
@@ -225,9 +225,10 @@ class ZynqTransport:
             channel.wait()
 
     def _stop_dmas(self) -> None:
-        """So that nothing is written to a buffer that may soon be freed."""
+        """Resets the DMAs, so that none writes to a buffer that may soon be freed."""
         for n, dma in enumerate(self._dmas):
-            dma.write(_DMA_CONTROLS[n >= len(self._design.inputs)], _DMA_RESET)
+            sends = n < len(self._design.inputs)
+            dma.write(_SEND_CONTROL if sends else _RECEIVE_CONTROL, _DMA_RESET)
 
 
 def _read_images(design: Description) -> dict[str, NDArray[np.uint8]]:
