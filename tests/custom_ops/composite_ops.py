@@ -10,7 +10,7 @@ from finnlike.custom_ops.pointwise.requantize import Requantize
 from finnlike.custom_ops.streams.fork import Fork
 from finnlike.custom_ops.streams.recurrence import Recurrence
 from finnlike.custom_ops.streams.reorder import Reorder
-from finnlike.dataflow.design import Design
+from finnlike.dataflow.design import Design, Layer
 from finnlike.dataflow.loop_nest import LoopNest
 from finnlike.dataflow.rewiring import LayerNames
 from finnlike.devices.catalogue import find_board
@@ -68,3 +68,22 @@ def recurrence(rng):
     )
     solver = Solver(body, find_board("Pynq-Z1"))
     return with_body(op, solver.fold(int(rng.choice(solver.rates())), 1))
+
+
+def running_mean():
+    """Random bodies often saturate. Here each start shows, and so does the sign of each state."""
+    nibble, state, mean = (DataType[f"INT{bits}"] for bits in (4, 9, 5))
+    one, zero = np.ones((1, 2), int), np.zeros(1, int)
+    terms = {"input_type": nibble, "other_type": state, "output_type": DataType["INT10"]}
+    add = Elementwise(elements=6, function="add", factors=one, factor_type=type_of(one), **terms)
+    line = {"factors": one[0, :1], "factor_type": type_of(one), "shift": 1}
+    line |= {"offsets": zero, "offset_type": type_of(zero), "low": -16, "high": 15}
+    halve = Requantize(elements=6, input_type=add.output_type, output_type=mean, **line)
+    layers = (
+        Layer("add", add, ("x", "state"), ("sum",)),
+        Layer("halve", halve, ("sum",), ("mean",)),
+        Layer("fork", Fork(datatype=mean, elements=6, branches=2), ("mean",), ("y", "next")),
+    )
+    body = Design(layers, ("x", "state"), ("y", "next"))
+    op = Recurrence(body=body, steps=3, initial=np.array([-20, 17, 3, -9, 22, -14]))
+    return with_body(op, Solver(body, find_board("Pynq-Z1")).fold(3, 1))

@@ -13,6 +13,7 @@ from finnlike.backend.tools import find_tool
 from finnlike.dataflow.design import Design
 from tests.backend.rtl.elaboration import slang_errors
 from tests.custom_ops.block_ops import repeated_blocks
+from tests.custom_ops.composite_ops import running_mean
 from tests.custom_ops.corner_ops import corner_ops
 from tests.custom_ops.random_cuts import with_random_cuts
 from tests.custom_ops.random_ops import MAKERS, random_frames, random_op, side_by_side
@@ -37,6 +38,7 @@ class Batch:
         ops = {kind: [with_random_cuts(op, rng) for op in each] for kind, each in ops.items()}
         bones = [("convolution", "side"), ("depthwise", "skip"), ("ratio",)]
         ops["repeated_blocks"] = [repeated_blocks(rng, each) for each in bones]
+        ops["recurrence"].append(running_mean())
         self.design = side_by_side([op for each in ops.values() for op in each])
         layers = iter(self.design.layers)
         self.layers = {kind: [next(layers) for _ in each] for kind, each in ops.items()}
