@@ -142,8 +142,8 @@ def _run(
         if error := float(state.view.stream.errors.max()):
             # A state that no output shows gets layers only for measuring, which nothing reads.
             run = runs[number] if number < shown else over_steps(state)
-            size = _size_in_design(source, run, error) or _size_in_model(source, node, number)
-            bearable = min(OF_SIZE * size or np.inf, STEP_ERROR)
+            usual = _size_in_design(source, run, error) or _size_in_model(source, node, number)
+            bearable = min(OF_SIZE * usual or np.inf, STEP_ERROR)
             source.proof.require(error * float(run.scale.max()), bearable)
 
     return runs, CellPoints(whole.view.stream.name, tuple(nexts), cell.checkpoints)
