@@ -56,7 +56,10 @@ class ExpandBatchNorm(Transformation):
 
 
 def _cancelling_transposes(model: ModelWrapper) -> dict[str, tuple[NodeProto, NodeProto, int]]:
-    """By a BatchNormalization's output: the nodes around it, and the channels' axis outside."""
+    """The pairs of Transposes that cancel around a BatchNormalization, by that node's output.
+
+    Each comes with the axis that the channels have outside it.
+    """
     read_once, found, taken = edits.only_readers(model.graph), {}, set()
     for first, norm, last in find_chains(model, ["Transpose", "BatchNormalization", "Transpose"]):
         axes = list(range(len(declared_type(model, first.input[0]).shape)))

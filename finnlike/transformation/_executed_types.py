@@ -22,7 +22,7 @@ from finnlike.transformation._operand_checks import check_operands
 
 _Types = Mapping[str, TensorType]
 
-# The values of their first input have no say in their outputs' shapes.
+# Operators whose outputs' shapes do not depend on the values of their first input.
 _SHAPED_BY_PARAMETERS = frozenset().union(
     *(op_groups.POINTWISE, op_groups.PER_SAMPLE, op_groups.REDUCING, op_groups.SELECTING),
     op_groups.DEFAULT_AXIS,
@@ -36,7 +36,7 @@ _LARGEST_MEASURED = 1 << 22
 def executed_types(
     node: NodeProto, types: _Types, constants: Mapping[str, Array], opset: int
 ) -> dict[str, TensorType]:
-    """Outputs whose shapes depend on the data are left out."""
+    """The type of each of the node's outputs whose shape does not depend on the data."""
     if node.op_type in ("GreaterOrEqual", "LessOrEqual"):
         schema_of(node, opset)
         opset = max(opset, _OPSET_OF_INFERRED_COMPARISONS)
@@ -61,7 +61,7 @@ def executed_types(
 
 
 def check_outputs(node: NodeProto, inferred: _Types, constants: Mapping[str, Array]) -> None:
-    """A constant is held in memory, and so has a lower limit than a frame."""
+    """Refuses outputs that are too large. A constant is held in memory, so its limit is lower."""
     is_constant = all(name in constants for name in node.input if name)
     limit = MAX_CONSTANT_ELEMENTS if is_constant else MAX_TENSOR_ELEMENTS
     for name, tensor in inferred.items():

@@ -27,13 +27,16 @@ def _conv(stated: _Attributes, y: _Shape, x: _Shape, w: _Shape, bias: _Shape | N
 
 
 def _average_pool(stated: _Attributes, y: _Shape, x: _Shape) -> bool:
-    """Runtimes pool what there is of a window that is too large, but count its taps differently."""
+    """Whether its window fits the input, where that matters.
+
+    Runtimes pool what there is of a window that is too large, but count its taps differently.
+    """
     counted = stated.get("count_include_pad") and not stated.get("ceil_mode")
     return not counted or _window_fits(stated, x, stated["kernel_shape"])
 
 
 def _window_fits(stated: _Attributes, x: _Shape, kernel: _Shape) -> bool:
-    """Inference rounds towards zero, and so finds one window where none fits."""
+    """Whether any window fits. Inference rounds towards zero, and finds one where none does."""
     try:
         return bool(Windows.of_conv(stated, x[2:], kernel).counts(x[2:]))
     except ValueError:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-# Of a tensor's size: for an output, and for the input of a normalization or of a step that has no
-# scale of its own, such as a sign, a comparison or an arg-max.
+# The allowed error as a share of a tensor's size. It holds for an output, and for the input of a
+# normalization or of a step with no scale of its own, such as a sign, a comparison or an arg-max.
 OF_SIZE = 2.0**-16
 # For the input of a step that has a scale, the larger of a share of one level...
 OF_STEP = 2.0**-12
@@ -22,7 +22,10 @@ _MOST_FILLS = 4
 
 
 def largest_ordinary(sizes: NDArray[np.float64]) -> float:
-    """Of finite sizes. A few tight clusters far above all the rest are masks, such as -1e4."""
+    """The largest of these finite sizes that is no mask.
+
+    A few tight clusters far above all the rest are masks, such as -1e4.
+    """
     largest = top = float(sizes.max(initial=0))
     for _ in range(_MOST_FILLS):
         if top < LEAST_SMALL_MASK:

@@ -25,7 +25,7 @@ _ELEMENTWISE = op_groups.POINTWISE | op_groups.BROADCASTING | _QUANTIZING | {"Ba
 
 @dataclass(frozen=True)
 class Cut:
-    """An imported model keeps this, so that every later step cuts it alike."""
+    """Where a model is cut. Its metadata keeps this, so that every later step cuts it alike."""
 
     outputs: list[str] = field(default_factory=list)
     host_from: str | None = None
@@ -42,26 +42,32 @@ class Cut:
         model.set_metadata_prop(_KEY, json.dumps(asdict(self)))
 
     def ending_at(self, outputs: list[str], graph: GraphProto) -> "Cut":
-        """For a graph that now ends there, and so may have lost the host's part."""
+        """The cut of a graph that ends at these outputs, and may have lost the host's part."""
         starts = [node.name for node in graph.node if node.name in self.starts]
         return Cut(outputs, self.host_from if starts else None, starts)
 
     def keywords(self) -> dict[str, str | list[str]]:
-        """Those of `build` that make this cut."""
+        """The keywords of `build` that make this cut."""
         given = {"outputs": self.outputs, "host_from": self.host_from}
         return {key: value for key, value in given.items() if value}
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The outputs of `front` are all that `rest` and the whole model's outputs need of it."""
+    """A model in two parts: the `front` for hardware, and the `rest` for the host.
+
+    The outputs of `front` are all that `rest` and the whole model's outputs need of it.
+    """
 
     front: ModelWrapper
     rest: list[NodeProto]
 
 
 def output_names(graph: GraphProto, given: Outputs) -> list[str]:
-    """A text is one name, or several between commas. Each must be a node's result."""
+    """The tensors that the user has named, each of which must be a node's result.
+
+    A text is one name, or several between commas.
+    """
     made = [name for node in graph.node for name in node.output if name]
     if isinstance(given, str):
         given = [given] if given in made else [word.strip() for word in given.split(",")]
@@ -96,7 +102,7 @@ class HostStart:
         self._later = _dependents(_computing(graph), {name})
 
     def nodes_in(self, imported: GraphProto) -> list[str]:
-        """Those that stand for it now, or else the first that followed it."""
+        """The imported nodes that stand for this one, or else the first that followed it."""
         name, nodes = self._name, _computing(imported)
 
         new = [node.name for node in nodes if node.name not in self._own]
@@ -116,7 +122,7 @@ class HostStart:
 
 
 def split(model: ModelWrapper) -> Split | None:
-    """For an imported model. None if the host has no nodes by request."""
+    """The two parts of an imported model; None if it has no `host_from`."""
     cut, nodes = Cut.of(model), model.graph.node
     if not cut.starts:
         return None

@@ -29,7 +29,7 @@ _MIN_CHANNELS = 16
 
 
 def without_dead_channels(design: Design) -> Design:
-    """For a design that is lowered but not folded. It is itself if there is nothing to drop."""
+    """A lowered, unfolded design without its dead channels; the same object if it has none."""
     ranges, layers = stream_ranges(design), {layer.name: layer for layer in design.layers}
     # From the back, since a column that goes may have been the only one to read a channel.
     for first in reversed(design.layers):
@@ -54,7 +54,7 @@ def without_dead_channels(design: Design) -> Design:
 
 
 def _is_plain_matrix(layer: Layer) -> bool:
-    """Not one whose weights may change at run time, nor one whose folding someone has set."""
+    """Whether it is one matrix, with fixed weights and no folding that someone has set."""
     return type(layer.op) is MatrixVector and len(layer.op.weights) == 1 and not layer.pinned
 
 
@@ -100,7 +100,7 @@ def stream_ranges(design: Design) -> dict[str, Range]:
 
 
 def _looked_up(op: Lookup, given: Range) -> Range:
-    """A constant index gives a constant."""
+    """The range of a `Lookup`'s results, in which a constant index gives a constant."""
     tables, rows, _ = op.table.shape
     channels = math.lcm(tables, given.low.size)
     each, result = given.per(channels), op.output_range(given).per(channels)
@@ -110,7 +110,7 @@ def _looked_up(op: Lookup, given: Range) -> Range:
 
 
 def _channels_to_keep(channels: int, reader: MatrixVector, given: Range) -> _Mask:
-    """The live ones, and as many others as make their number one with many divisors."""
+    """The live channels, and as many others as make their number one with many divisors."""
     each = given.per(reader.weights.shape[1])
     counts = reader.weights[0].any(axis=1) & ((each.low != 0) | (each.high != 0))
     kept: _Mask = counts.reshape(-1, channels).any(axis=0)

@@ -28,7 +28,7 @@ Price = Callable[[HardwareOp], float]
 
 
 def with_tables_where_fast(design: Design, cycles: int, price: Price) -> Design:
-    """For a design that is lowered but not folded. It is itself if nothing gains.
+    """A lowered, unfolded design with tables where they cost less; the same object if none do.
 
     `price` is that of an operator's cheapest folding within these cycles a frame.
     """
@@ -57,7 +57,7 @@ def with_tables_where_fast(design: Design, cycles: int, price: Price) -> Design:
 
 
 def _channels(op: HardwareOp) -> int:
-    """Zero for an operator that is no part of a shared curve."""
+    """For how many channels it has constants; 0 if it cannot be part of a shared curve."""
     if type(op) is Requantize:
         return len(op.factors) * (op.repeat == 1)
     if type(op) is Threshold:
@@ -106,7 +106,10 @@ def _giving(op: HardwareOp, result: DataType) -> HardwareOp:
 
 
 def _like_its_thresholds(first: Requantize, channels: int, bits: int) -> Threshold:
-    """With narrower ones than it is likely to need, to save the search where even those lose."""
+    """A stand-in that costs less than the chain's real thresholds are likely to.
+
+    Where even that loses, the search for them is saved.
+    """
     thresholds = np.tile(np.arange(1, 1 << bits), (channels, 1))
     return Threshold(
         elements=first.elements,

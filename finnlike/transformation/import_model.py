@@ -119,7 +119,7 @@ class ImportModel(Transformation):
 
 
 def name_nodes_of_whole(graph: GraphProto, outputs: Sequence[str]) -> None:
-    """Before a cut at these tensors, so that a node without a name gets the same one as uncut."""
+    """Names the nodes before a cut at these tensors, so that they get the same names as uncut."""
     graph.output.extend(ValueInfoProto(name=name) for name in outputs)
     edits.remove_dead_nodes(graph)
     edits.sort_nodes(graph)
@@ -137,7 +137,7 @@ def _name_nodes(graph: GraphProto) -> None:
 
 
 def _rewrite_for_open_batch(model: ModelWrapper, inputs: list[str]) -> TypeWalk:
-    """As `_rewrite_nodes`, if the symbolic first axis of these inputs is a batch."""
+    """Runs `_rewrite_nodes`, and checks that these inputs' symbolic first axis is a batch."""
     many = _walk_with_rows(model, inputs, USUAL_ROWS)
     if many and keep_batch_in_squeezes(model, many):
         many = _walk_with_rows(model, inputs, USUAL_ROWS)
@@ -152,7 +152,7 @@ def _rewrite_for_open_batch(model: ModelWrapper, inputs: list[str]) -> TypeWalk:
 def _walk_with_rows(
     model: ModelWrapper, inputs: list[str], counts: Iterable[int]
 ) -> TypeWalk | None:
-    """Of a copy, with the first of these counts of rows that the model takes."""
+    """The walk over a copy of the model, with the first of these row counts that it takes."""
     for rows in counts:
         wider = ModelWrapper(model.model, make_deepcopy=True)
         for port in wider.graph.input:

@@ -19,7 +19,7 @@ from finnlike.transformation.infer_shapes import InferShapes
 
 __all__ = ["ConvertToBfloat16", "OperatorLists"]
 
-# The first in which Conv takes bfloat16, and QuantizeLinear a float32 scale beside it.
+# The first versions in which Conv takes bfloat16, and QuantizeLinear a float32 scale beside it.
 _OPSET, _IR_VERSION = 23, 11
 _MARK = "finnlike.keep_float32"
 _FLOAT32_PARAMETERS = ("BatchNormalization", "QuantizeLinear")
@@ -68,7 +68,10 @@ class ConvertToBfloat16(Transformation):
         }
 
     def _chosen(self, model: ModelWrapper, nodes: list["_Candidate"]) -> list["_Candidate"]:
-        """Choosing a node only ever enables others, so the order does not matter to the result."""
+        """The nodes that are to run in bfloat16.
+
+        Choosing a node only ever enables others, so the order does not matter to the result.
+        """
         lists, is_constant = self._lists, Executor(model).is_constant
         pending = [each for each in nodes if each.inputs and not self._is_held_back(each)]
         listed = {*lists.low, *lists.either, *lists.widest, *lists.float32}
@@ -158,7 +161,10 @@ def _raise_opset(model: ModelWrapper) -> None:
 
 
 def _insert_casts(model: ModelWrapper, chosen: list[_Candidate], *, offline: bool) -> None:
-    """A tensor's own name stays with its float32 form, if anything still reads that."""
+    """Has the chosen nodes read and write bfloat16, with casts where the two types meet.
+
+    A tensor's own name stays with its float32 form, if anything still reads that.
+    """
     graph = model.graph
     names = edits.Names([*edits.tensor_names(graph), *(node.name for node in graph.node)])
     produced = {name for each in chosen for name in each.outputs.values()}

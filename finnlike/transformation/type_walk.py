@@ -41,7 +41,7 @@ QUANTIZERS = frozenset(
 
 
 class TypeWalk:
-    """`visit` the nodes in order. Each output's type is recorded in the model.
+    """Records in the model the type of each output of the nodes that it is to `visit`, in order.
 
     With `fold`, constant results become initializers, except those of the `unfolded` operators.
     Without it, only those that might be a shape are computed, and only kept in `values`.
@@ -155,7 +155,7 @@ class TypeWalk:
             self._carry_datatype(node)
 
     def _carry_datatype(self, node: NodeProto) -> None:
-        """Once the node is gone, InferDataTypes can no longer tell the type of its result."""
+        """Annotates a folded node's result, which InferDataTypes cannot do once it is gone."""
         model = self.model
         if is_custom_op(node):
             model.get_customop_wrapper(node).infer_node_datatype(model)

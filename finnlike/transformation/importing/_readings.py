@@ -17,7 +17,7 @@ from finnlike.transformation.type_walk import TypeWalk
 
 
 def state_readings(node: NodeProto, walk: TypeWalk) -> None:
-    """Changes the node in place."""
+    """Gives the node, in place, the attributes that it leaves to such defaults."""
     if node.domain not in ("", QONNX_DOMAIN):
         return
     types = [walk.type_of(name) for name in node.input if name]

@@ -79,7 +79,7 @@ def shrink_batch(walk: TypeWalk, batch: int) -> None:
 def batch_axis_after(
     node: NodeProto, walk: TypeWalk, batch: int, axes: dict[str, int]
 ) -> int | None:
-    """The rule's answer for one node, which stays as it is."""
+    """The axis that holds the batch in a node's outputs, or None. The node is not changed."""
     return _follow(_Site(copy.deepcopy(node), walk, batch, axes))
 
 

@@ -11,7 +11,7 @@ from finnlike.transformation.importing.rewriter import Rewriter, take_attribute
 
 
 def expand_channels_last(node: NodeProto, rewriter: Rewriter) -> bool:
-    """Tells whether the node is one of them."""
+    """Emits the nodes for a channels-last one, and tells whether this is one."""
     if node.domain != CHANNELS_LAST_DOMAIN or not is_custom_op(node):
         return False
     if not isinstance(op := getCustomOp(node), ChannelsLastOp):

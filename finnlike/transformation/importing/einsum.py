@@ -26,7 +26,7 @@ class _Operand:
 
 
 def expand_einsum(node: NodeProto, rewriter: Rewriter) -> bool:
-    """Tells whether the node is one."""
+    """Emits the nodes for an Einsum, and tells whether this is one."""
     if node.domain or node.op_type != "Einsum":
         return False
     operands, wanted = _read_equation(node, [rewriter.shape(name) for name in node.input])
@@ -89,7 +89,10 @@ def _read_equation(
 
 
 class _Steps:
-    """Which nodes these emit does not depend on the batch's size: the check of that needs it."""
+    """Emits the nodes of an Einsum's steps.
+
+    They are the same for any batch size, since the check of an open batch compares two sizes.
+    """
 
     def __init__(self, node: NodeProto, rewriter: Rewriter) -> None:
         self._node, self._rewriter = node, rewriter
@@ -98,7 +101,7 @@ class _Steps:
         return self._rewriter.transposed(self._node, x.name, [*map(x.labels.index, labels)])
 
     def diagonal(self, x: _Operand) -> _Operand:
-        """With each label once."""
+        """The operand's diagonal along each label that it repeats."""
         for label, count in Counter(x.labels).items():
             if count > 1:
                 order = sorted(range(len(x.labels)), key=lambda axis: x.labels[axis] == label)
@@ -116,7 +119,7 @@ class _Steps:
         return _Operand(total, [label for label in x.labels if label in kept])
 
     def product(self, a: _Operand, b: _Operand, needed: set[str], *, is_last: bool) -> _Operand:
-        """Summed over the labels that are not `needed` later."""
+        """The product of two operands, summed over the labels that are not `needed` later."""
         of_a, of_b = self._sizes(a), self._sizes(b)
         # A sum over an axis that the other operand broadcasts concerns only this one.
         kept = needed | {label for label in a.labels if of_a[label] == of_b.get(label)}
@@ -144,7 +147,7 @@ class _Steps:
         return _Operand(result, [*outer, *last_row, *columns])
 
     def _grouped(self, x: _Operand, groups: Sequence[Sequence[str]]) -> str:
-        """With one axis for each group of labels. Labels that it lacks count as size 1."""
+        """The operand with one axis for each group of labels. Those it lacks count as size 1."""
         sizes = self._sizes(x)
         groups = [[label for label in group if label in sizes] for group in groups]
         name = self.ordered(x, [label for group in groups for label in group])

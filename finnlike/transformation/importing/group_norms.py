@@ -14,7 +14,7 @@ _OPSET_OF_CHANNEL_SCALES = 21
 
 
 def expand_group_norm(node: NodeProto, rewriter: Rewriter, source_opset: int) -> bool:
-    """Tells whether the node is one of them."""
+    """Emits the nodes for one of the `GROUP_NORMS`, and tells whether this is one."""
     if node.domain or node.op_type not in GROUP_NORMS:
         return False
     (x, scale, bias), stated = node.input, attributes(node)

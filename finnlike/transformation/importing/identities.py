@@ -5,7 +5,7 @@ from finnlike.core.modelwrapper import ModelWrapper
 
 
 def bypass_identities(model: ModelWrapper) -> None:
-    """An Identity stays only between two ports, since both names must survive."""
+    """Removes each Identity, except between two ports, whose names must both survive."""
     graph = model.graph
     ports = {port.name for port in (*graph.input, *graph.output)}
     source: dict[str, str] = {}  # For the output of a bypassed node, the tensor that it copies.
@@ -30,7 +30,7 @@ def bypass_identities(model: ModelWrapper) -> None:
 
 
 def _merge_annotations(model: ModelWrapper) -> None:
-    """Tensors that have become one keep all their annotations; FLOAT32 gives way to any other."""
+    """Joins the annotations of tensors that have become one. FLOAT32 gives way to any other."""
     notes = model.graph.quantization_annotation
     merged: dict[str, dict[str, str]] = {}
     for note in notes:

@@ -21,7 +21,7 @@ from finnlike.transformation.allowances import LEAST_MASK
 from finnlike.transformation.importing.batch import batch_axis_after
 from finnlike.transformation.type_walk import TypeWalk
 
-# All their inputs but the first say where elements go.
+# Operators whose inputs, but for the first, say where elements go.
 _STEERED = op_groups.RESHAPING | {"Expand", "Resize", "Slice", "Tile"}
 USUAL_ROWS = (5, 2)
 _TRIALS = 3
@@ -42,7 +42,7 @@ class _Place(NamedTuple):
 
 
 def other_row_counts(one: TypeWalk) -> list[int]:
-    """Where one row is broadcast against several, the model may take just that many."""
+    """The sizes that an axis of 1 is broadcast to. The model may take just that many rows."""
     sizes: dict[int, None] = {}
     for node in one.model.graph.node:
         if node.op_type in op_groups.BROADCASTING | {"Expand", "MatMul"}:
@@ -54,7 +54,10 @@ def other_row_counts(one: TypeWalk) -> list[int]:
 
 
 def keep_batch_in_squeezes(source: ModelWrapper, many: TypeWalk) -> bool:
-    """A Squeeze that names no axes would take a batch of one too. Returns whether there was one."""
+    """Names the axes of each Squeeze that names none, and tells whether there was one.
+
+    It would otherwise drop a batch of one too.
+    """
     opset, found = standard_opset(source), False
     squeezes_all = {
         node.name
@@ -76,7 +79,10 @@ def keep_batch_in_squeezes(source: ModelWrapper, many: TypeWalk) -> bool:
 
 
 def check_rows_stay_apart(one: TypeWalk, many: TypeWalk, inputs: Collection[str]) -> None:
-    """`inputs` have a symbolic first axis, of size 1 in `one` and of a larger size in `many`."""
+    """Refuses a model in which a node mixes rows, or depends on their number.
+
+    `inputs` have a symbolic first axis, of size 1 in `one` and of a larger size in `many`.
+    """
     first = next(iter(inputs))
 
     def refusal(reason: str) -> InputError:
@@ -246,7 +252,7 @@ class Rows:
         return list(rows), self._places[name].joined(rows)
 
     def _drawn(self, tensor: TensorType) -> Array:
-        """Integers may be indices, and stay small."""
+        """Random values of this type. Integers may be indices, so they stay small."""
         if "float" in tensor.dtype.name:
             return np.asarray(self._random.uniform(0.1, 2, tensor.shape)).astype(tensor.dtype)
         return np.asarray(self._random.integers(0, 2, tensor.shape)).astype(tensor.dtype)
@@ -262,7 +268,7 @@ def _same(a: Array, b: Array) -> bool:
 
 
 def _close(a: Array, b: Array) -> bool:
-    """Sums may be taken in another order when there are more rows."""
+    """Whether two results agree but for noise: with more rows, sums may take another order."""
     if a.shape != b.shape or "float" not in a.dtype.name:
         return _same(a, b)
     noise = 1e-2 if a.dtype.itemsize < 4 else 1e-4

@@ -81,7 +81,10 @@ _Change = Callable[[NodeProto, Rewriter], None]
 
 
 def softmax_of_merged_axes(node: NodeProto, rewriter: Rewriter) -> bool:
-    """Before opset 13, it worked on all axes from `axis` on. Returns as `upgrade` does."""
+    """Upgrades a Softmax from before opset 13, which worked on all axes from `axis` on.
+
+    Returns True if it has emitted other nodes in its stead.
+    """
     shape = rewriter.shape(node.input[0])
     axis = take_attribute(node, "axis", 1)
     if not -len(shape) <= axis < len(shape):
@@ -128,7 +131,7 @@ def _dropout(node: NodeProto, rewriter: Rewriter) -> None:
 
 
 def _first_resize(node: NodeProto, rewriter: Rewriter) -> None:
-    """Upsample, and Resize before it had a choice of coordinates and rounding."""
+    """Upgrades an Upsample, or a Resize from before it had a choice of coordinates."""
     if len(node.input) == 1:
         node.input.append(rewriter.constant(node, "scales", take_attribute(node, "scales"), "f4"))
     scales = rewriter.value(node, node.input[1])
@@ -141,7 +144,7 @@ def _first_resize(node: NodeProto, rewriter: Rewriter) -> None:
 
 
 def _resize(node: NodeProto, rewriter: Rewriter) -> None:
-    """An empty tensor used to stand for an input that is left out."""
+    """Upgrades a Resize from before opset 13, where an empty tensor left an input out."""
     if attributes(node).get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
         _no_upgrade(node, rewriter)
     for position, name in enumerate(node.input):

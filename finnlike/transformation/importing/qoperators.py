@@ -116,7 +116,7 @@ class _Expansion:
         return self._rewriter.add(self._node, op_type, inputs, **options)
 
     def _pad_to_whole_windows(self, x: str) -> None:
-        """Unlike AveragePool, QLinearAveragePool also counts the taps beyond its padding."""
+        """Pads a pool to the end of its last window, since QLinearAveragePool counts that."""
         walk, image = self._rewriter.walk, self._rewriter.shape(x)[2:]
         stated: dict[str, Any] = self._stated | {"count_include_pad": 0}
         pool = helper.make_node("AveragePool", [x], ["y"], self._node.name, **stated)

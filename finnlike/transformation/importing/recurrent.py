@@ -52,7 +52,7 @@ def expand_recurrent(node: NodeProto, rewriter: Rewriter) -> bool:
 
 
 def _check_shapes(node: NodeProto, rewriter: Rewriter) -> None:
-    """ONNX's inference looks at few of them."""
+    """Refuses weights and states of wrong shapes, few of which ONNX's inference looks at."""
     (_, rows, inputs), stated = rewriter.shape(node.input[0]), attributes(node)
     ways, units = (
         1 + (stated.get("direction") == "bidirectional"),
@@ -90,7 +90,10 @@ def _cut_to_length(node: NodeProto, rewriter: Rewriter) -> int:
 
 
 def _squeeze_direction(node: NodeProto, rewriter: Rewriter) -> None:
-    """Brevitas names the axis beside the one of directions, which works only if both are 1."""
+    """Mends a Squeeze after an LSTM that names the axis beside that of the directions.
+
+    Brevitas exports that, which works only if both axes are 1.
+    """
     axes = rewriter.walk.values.get(node.input[1]) if node.input[1:] else None
     shape = rewriter.shape(node.input[0])
     if axes is None or axes.tolist() not in ([1], [2]) or len(shape) != 4:

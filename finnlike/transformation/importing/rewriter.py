@@ -16,7 +16,7 @@ from finnlike.transformation.type_walk import TypeWalk
 
 
 class Rewriter:
-    """New nodes and tensors are named after the node that they stand in for."""
+    """Emits nodes into a walk. New names derive from the node that is being replaced."""
 
     def __init__(self, walk: TypeWalk, node_names: Names) -> None:
         self.walk = walk

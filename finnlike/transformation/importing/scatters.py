@@ -23,7 +23,10 @@ _MOST_WASTE = 3
 
 
 def expand_scatter(node: NodeProto, rewriter: Rewriter) -> bool:
-    """Tells whether the node is one. The result is flat on the way, so any batch is 1 by now."""
+    """Emits the nodes for a scatter with constant indices, and tells whether this is one.
+
+    They flatten the data, so any batch must be 1 by now.
+    """
     if node.domain or node.op_type not in SCATTERS or node.input[1] not in rewriter.walk.values:
         return False
     (data, indices, updates), shape = node.input, rewriter.shape(node.input[0])
@@ -94,7 +97,7 @@ class _Rows:
         self._fill = values.flat[0] if values is not None and uniform else None
 
     def scattered(self, targets: _Indices, reduction: str) -> str:
-        """`targets` has a row of the data for each update."""
+        """Emits the scatter, and names its result. `targets` has a row for each update."""
         if reduction == "mean":  # The data counts as one more update.
             counts = 1 + np.bincount(targets, minlength=self._count)[:, None]
             dtype = self._rewriter.dtype(self._data)

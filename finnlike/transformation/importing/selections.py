@@ -25,7 +25,10 @@ _MANY = USUAL_ROWS[0]
 
 
 def pad_selections(model: ModelWrapper, rewrite: Rewrite) -> None:
-    """`rewrite` brings a model's nodes into their imported form, in place."""
+    """Gives each NonMaxSuppression a fixed number of rows, and marks spare ones in the outputs.
+
+    `rewrite` brings a model's nodes into their imported form, in place.
+    """
     selecting = [node for node in model.graph.node if _selects(node)]
     if not selecting:
         return
@@ -103,7 +106,7 @@ class _Padding:
         self._padded: dict[str, tuple[str, str]] = {}  # A selection's rows, and which are real.
 
     def blank(self, output: str, selection: str, axis: int, run: int) -> None:
-        """The rows take turns along `axis`, with `run` indices each."""
+        """Overwrites an output's spare rows. Rows take turns along `axis`, `run` indices each."""
         tensor, real = self._walk.type_of(output), self._real(selection)
         rows = np.arange(tensor.shape[axis]) // run % self._rows(selection)
         rows = rows.reshape(-1, *[1] * (len(tensor.shape) - axis - 1))
@@ -112,7 +115,10 @@ class _Padding:
         self._add("Where", kept, self._earlier(output), filler, result=output)
 
     def count(self, output: str, selection: str, alone: Any, together: Any) -> bool:
-        """For an output that was folded into a constant. False unless it only counts the rows."""
+        """Has an output that counts the rows count only real ones; False if it does more.
+
+        It was folded into a constant: `alone` with one row, and `together` with several.
+        """
         full = self._walk.values[output]
         if not alone.shape == together.shape == full.shape:
             return False
@@ -126,7 +132,7 @@ class _Padding:
         return True
 
     def finish(self) -> None:
-        """Spare rows select the first box meanwhile, so that each index stays in range."""
+        """Adds the nodes. Inside, spare rows select the first box, so indices stay in range."""
         graph = self._model.graph
         ports = [port.name for port in graph.output]
         edits.rename_tensors(graph, self._renamed)

@@ -82,7 +82,10 @@ def _make_identity(node: NodeProto) -> None:
 
 
 def _match_float_constants(node: NodeProto, rewriter: Rewriter) -> None:
-    """Tools that write NumPy arrays straight into a graph leave float64 beside float32."""
+    """Makes a node's float constants float32, if a computed input is.
+
+    Tools that write NumPy arrays straight into a graph leave float64 beside float32.
+    """
     values = rewriter.walk.values
     if not any(
         rewriter.dtype(name) == np.float32 for name in node.input if name not in values and name

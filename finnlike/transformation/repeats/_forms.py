@@ -25,14 +25,14 @@ _LARGEST_TABLE = 1 << 14
 
 
 def as_requantize(flow: Flow, argument: str, result: str) -> Part:
-    """The result comes from a `Requantize`, or is the argument itself."""
+    """The one operator from `argument` to `result`, or a `Requantize` that changes nothing."""
     given = flow.ranges[argument]
     same = result == argument
     return Part(line(flow.ports[argument], 1, 0, given) if same else flow.writers[result].op, given)
 
 
 def as_threshold(flow: Flow, argument: str, result: str) -> Part:
-    """The result comes from a `Threshold` or a `Requantize`, or is the argument itself."""
+    """A `Threshold` in place of the operator that `as_requantize` gives."""
     part, reach = as_requantize(flow, argument, result), flow.ranges[result]
     op, given = part.op, part.given
     if isinstance(op, Threshold):
@@ -61,7 +61,7 @@ def as_threshold(flow: Flow, argument: str, result: str) -> Part:
 
 
 def as_tables(flow: Flow, arguments: Sequence[str], results: Sequence[str]) -> list[Part]:
-    """Any functions of narrow streams, one for each block, with the same rows."""
+    """A `Lookup` for each block's function of a narrow stream. All have the same rows."""
     pairs = list(zip(arguments, results, strict=True))
     domains = [_domain(flow, *pair) for pair in pairs]
     least = min(0, *(domain.least for domain in domains))
@@ -92,7 +92,10 @@ def as_tables(flow: Flow, arguments: Sequence[str], results: Sequence[str]) -> l
 
 
 def idling(flow: Flow, argument: str, result: str) -> Part:
-    """Gives constants that the function can take: no layer of it leaves its type or its table."""
+    """An operator that feeds a function harmless constants, in the turns of other blocks.
+
+    With them, no layer of the function leaves its type or its table.
+    """
     port, given = flow.ports[argument], flow.ranges[argument]
     constants = np.clip(0, given.low, given.high)
     constants = constants if np.ptp(constants) else constants[:1]
@@ -127,7 +130,7 @@ def picking(earlier: Port, results: Sequence[Port], second: Sequence[bool]) -> l
 
 
 def _domain(flow: Flow, argument: str, result: str) -> Range:
-    """An index never leaves its table."""
+    """The range of a function's argument, cut to the rows of any table that it indexes."""
     least, most = flow.ranges[argument].least, flow.ranges[argument].most
     for layer in flow.between([argument], [result]):
         if isinstance(layer.op, Lookup) and layer.inputs == (argument,):
@@ -145,7 +148,10 @@ def _period(flow: Flow, argument: str, result: str) -> int:
 
 
 def _evaluated(flow: Flow, argument: str, result: str, given: IntArray) -> IntArray:
-    """Inputs that never come may give anything, and are kept within types and tables."""
+    """The function's results for these inputs.
+
+    Inputs that never come may give anything, and are kept within types and tables.
+    """
     values = {argument: given}
     for layer in flow.between([argument], [result]):
         op, inputs = layer.op, [values[name] for name in layer.inputs]

@@ -72,7 +72,7 @@ def line(port: Port, factor: int, offset: int, bounds: Range) -> Requantize:
 
 
 def stacked(parts: Sequence[Part], types: Sequence[DataType]) -> list[HardwareOp]:
-    """A chain of operators, of which the first has inputs of these types."""
+    """A chain of operators that does each part's work in turn, on inputs of these types."""
     ops: list[Any] = [part.op for part in parts]
     if isinstance(ops[0], Requantize):
         return _requantizers(parts, types[0])
@@ -90,7 +90,7 @@ def stacked(parts: Sequence[Part], types: Sequence[DataType]) -> list[HardwareOp
 
 
 def _common(ops: Sequence[_Op], types: Sequence[DataType], **changes: Any) -> _Op:
-    """The operators may differ only in their types, and in the fields that are given."""
+    """One operator for all of these, which may differ only in types and in the `changes`."""
     first = ops[0]
     for names, datatype in zip(_INPUT_FIELDS, types, strict=False):
         changes |= {name: datatype for name in names if hasattr(first, name)}
@@ -106,7 +106,10 @@ def _common(ops: Sequence[_Op], types: Sequence[DataType], **changes: Any) -> _O
 
 
 def _in_turns(ops: Sequence[_Op], types: Sequence[DataType], **changes: Any) -> _Op:
-    """Constants repeat along their first axis, so all get the same length."""
+    """One operator with the constants of each of these in turn.
+
+    Constants repeat along their first axis, so all get the same length.
+    """
     each = [arrays_of(op) for op in ops]
     length = math.lcm(*(len(array) for arrays in each for array in arrays.values()))
     sets: dict[str, IntArray] = {}
@@ -120,7 +123,10 @@ def _in_turns(ops: Sequence[_Op], types: Sequence[DataType], **changes: Any) -> 
 
 
 def _requantizers(parts: Sequence[Part], datatype: DataType) -> list[HardwareOp]:
-    """They get one shift, rounding and clamp. A `Clamp` follows for those that had a closer one."""
+    """One `Requantize` for all parts, with a common shift, rounding and clamp.
+
+    A `Clamp` follows if some had a closer one.
+    """
     ops = [_without_spare_bounds(cast("Requantize", part.op)) for part in parts]
     modes = {op.rounding for op in ops if op.shift} or {"FLOOR"}
     rounding = max(modes, key=lambda mode: (mode.startswith("HALF"), mode))
@@ -157,7 +163,7 @@ def _requantizers(parts: Sequence[Part], datatype: DataType) -> list[HardwareOp]
 
 
 def _without_spare_bounds(op: Requantize) -> Requantize:
-    """Its type shows that a bound beyond that never acts."""
+    """The operator with its clamp cut to its output type, beyond which it never acts."""
     least, most = int(op.output_type.min()), int(op.output_type.max())
     return replace(op, low=min(max(op.low, least), most), high=max(min(op.high, most), least))
 
@@ -180,7 +186,7 @@ def _rounding_as(op: Requantize, rounding: str) -> Requantize:
 
 
 def _thresholds(parts: Sequence[Part], datatype: DataType) -> Threshold:
-    """Levels that a block lacks get thresholds which it always passes, or never."""
+    """One `Threshold` for all parts. A level that one lacks is always passed, or never."""
     ops = [cast("Threshold", part.op) for part in parts]
     base = min(op.base for op in ops)
     top = max(op.base + op.thresholds.shape[1] for op in ops)
@@ -198,7 +204,7 @@ def _thresholds(parts: Sequence[Part], datatype: DataType) -> Threshold:
 
 
 def _splines(parts: Sequence[Part], datatype: DataType) -> list[HardwareOp]:
-    """One has the segments of all, and each block's inputs are moved onto its own."""
+    """One `Spline` with the segments of all parts, behind what moves inputs onto their own."""
     ops = [cast("Spline", part.op) for part in parts]
     shift, terms = max(op.shift for op in ops), max(op.coefficients.shape[1] for op in ops)
     moves, rows = [], np.zeros((0, terms), np.int64)
@@ -216,7 +222,7 @@ def _splines(parts: Sequence[Part], datatype: DataType) -> list[HardwareOp]:
 
 
 def _ratios(ops: Sequence[Ratio], types: Sequence[DataType]) -> list[HardwareOp]:
-    """A quotient with more bits than a block had is cut to that block's."""
+    """One `Ratio` with the most bits of all, and what cuts its quotients to each block's."""
     bits = max(op.bits for op in ops)
     one = _common(ops, types, bits=bits)
     if all(op.bits == bits for op in ops):
@@ -229,7 +235,10 @@ def _ratios(ops: Sequence[Ratio], types: Sequence[DataType]) -> list[HardwareOp]
 
 
 def _readers(parts: Sequence[Part], datatype: DataType) -> list[HardwareOp]:
-    """If blocks pad with different values, each is moved to pad with 0, and moved back."""
+    """One `Reorder` or `Window` for all parts.
+
+    If they pad with different values, each block's are offset to pad with 0, and then restored.
+    """
     ops = [cast("Reorder | Window", part.op) for part in parts]
     if len({op.pad_value for op in ops}) == 1:
         return [_common(ops, [datatype])]

@@ -1,5 +1,6 @@
 """A design without its forks, seen as a skeleton with elementwise functions between its bones.
 
+A *bone* is any other layer, such as a matrix, a window or a sum of two independent streams.
 Blocks of one structure have the same skeleton. Their functions differ in form, since each took
 the cheapest hardware for its own scales.
 """
@@ -88,7 +89,7 @@ class Flow:
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
-        """Proven bounds. They may be wider than those that the layers were built for."""
+        """Proven bounds of each stream. They may be wider than its layer was built for."""
         ranges = {name: Range.of_type(port.datatype) for name, port in self.ports.items()}
         for layer in self.layers:
             if type(layer.op) in (*_BONES, *_FUNCTIONS):
@@ -110,7 +111,7 @@ class Flow:
 
 
 def shape_of(layer: Layer) -> Hashable:
-    """Equal for bones that one operator can stand in for."""
+    """A key that is equal for bones that one operator can stand in for."""
     op = layer.op
     if type(op) not in _BONES or layer.pinned:
         return layer.name

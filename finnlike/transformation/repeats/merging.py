@@ -88,7 +88,7 @@ class _Merger:
         self._sides: dict[str, _Value] = {}  # what all blocks read
 
     def body(self) -> tuple[Design, list[str]]:
-        """And the streams that it needs beside its input."""
+        """The body, and the streams that all blocks read beside its input."""
         for results, operands in self._bones():
             inputs = [self._function(streams) for streams in operands]
             self._known[results] = self._after(inputs, self._parts(results), results)
@@ -111,7 +111,7 @@ class _Merger:
         return [self._flow.trail(*pair) for pair in zip(streams, starts, strict=True)]
 
     def _bones(self) -> list[tuple[_Streams, list[_Streams]]]:
-        """The results and operands of each, in order. It also finds what all blocks read."""
+        """The results and the operands of each bone, in order. Notes what all blocks read."""
         flow, bones, pending = self._flow, dict[_Streams, list[_Streams]](), [self._ends]
         while pending:
             trails = self._trails(pending.pop(), self._starts)
@@ -172,7 +172,7 @@ class _Merger:
         return found
 
     def _side_by_side(self, value: _Value, here: _Streams, there: _Streams) -> _Value:
-        """Functions that have no common form: each form exists once, and a sum picks the block's.
+        """Hardware for functions with no common form: one of each, and a sum that picks.
 
         In the turns of other blocks, a form computes one of its own blocks on a constant.
         """
@@ -204,7 +204,10 @@ class _Merger:
         return total
 
     def _advances(self, value: _Value, rests: list[list[str]]) -> Iterator[tuple[_Streams, _Value]]:
-        """`rests` begin with the streams that the value stands for."""
+        """The ways to go on from a value: the streams that each reaches, and their value.
+
+        `rests` are the blocks' trails from the streams that the value stands for.
+        """
         flow, here = self._flow, tuple(rest[0] for rest in rests)
         kinds = [[type(flow.writers[name].op) for name in rest[1:]] for rest in rests]
         heads = [each[0] if each else None for each in kinds]
@@ -244,7 +247,10 @@ class _Merger:
                     yield there, way(there)
 
     def _alike(self, value: _Value, here: _Streams, there: _Streams) -> _Value:
-        """For pieces of one kind. One that joins two functions of `here` takes those along."""
+        """The value after one operator of the same kind in each block.
+
+        An operator that joins two functions of `here` takes those along.
+        """
         operands = zip(*(self._flow.writers[name].inputs for name in there), strict=True)
         self._known.setdefault(here, value)
         inputs = [self._function(streams, here) for streams in operands]

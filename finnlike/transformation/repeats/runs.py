@@ -19,7 +19,7 @@ _LONGEST_BLOCK = 32
 
 
 def find_runs(flow: Flow) -> list[Run]:
-    """No two overlap. Of two that would, the one that saves more layers is given."""
+    """The runs of a design. Of two that would overlap, the one that saves more layers."""
     if not flow.layers:
         return []
     trunk, runs = _Trunk(flow), {}
@@ -87,7 +87,10 @@ class _Trunk:
         return bypasses
 
     def cut_lists(self) -> Iterator[list[int]]:
-        """One for each set of bypasses: a long skip or a mask may lead past a whole run."""
+        """Lists of the cuts that may separate a run's blocks, one for each set of bypasses.
+
+        A long skip or a mask may lead past a whole run.
+        """
         bypasses = self._bypasses
         for live in dict.fromkeys(bypasses):
             starts, ends = zip(*(live or [(0, len(bypasses))]), strict=True)

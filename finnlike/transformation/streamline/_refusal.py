@@ -15,7 +15,10 @@ from finnlike.transformation.streamline.values.precision import MOST_BITS, REMED
 
 
 def nodes_behind(source: Source, shortfall: Shortfall) -> list[NodeProto]:
-    """In the model's order: the result's node, and those before it up to the last quantizers."""
+    """The node whose result is too far off, and those before it back to the last quantizers.
+
+    They come in the model's order.
+    """
     wanted: set[str] = set()
     nodes = []
     for node in reversed(source.model.graph.node):
@@ -52,7 +55,7 @@ def refusal(source: Source, shortfall: Shortfall) -> str:
 
 
 def _adds_wide_mask(source: Source, node: NodeProto) -> bool:
-    """One that is too small to be a flag, but takes much of the width."""
+    """Whether the node adds a mask that is too small to be a flag, but takes many bits."""
     value = source.values.get(node.output[0])
     if node.op_type not in ("Add", "Sub", "Sum") or not isinstance(value, Affine | Curve):
         return False

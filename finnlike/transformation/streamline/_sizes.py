@@ -19,7 +19,7 @@ def check_sizes(source: Source) -> None:
 
 
 def _check_inside(source: Source, node: NodeProto) -> None:
-    """Of the streams that only the node's hardware has."""
+    """Refuses a node whose inner stream, of products or of windows, would be too long."""
     size, kind = source.type(node.output[0]).size, node.op_type
     if kind == "MatMul" and not any(map(source.executor.is_constant, node.input)):
         what, count, limit = "products", size * source.shape(node.input[0])[-1], MAX_PRODUCTS

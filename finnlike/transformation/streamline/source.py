@@ -44,7 +44,7 @@ from finnlike.transformation.streamline.values.pointwise import POINTWISE, point
 from finnlike.transformation.streamline.values.precision import Precision
 from finnlike.transformation.streamline.values.quantizers import QUANTIZERS, Quantizer, Use
 
-# In place of the names of nodes.
+# Among the names of writable nodes, this stands for all of them.
 ALL = "all"
 _KEEPING = SELECTING | {"Concat", "Pad", "Resize"}
 
@@ -60,7 +60,10 @@ class Quantization:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """Where integers of the fabric stand for a source tensor. `rounding` nodes decided on them."""
+    """A source tensor that a stream stands for, so that verification can compare the two.
+
+    `rounding` are the nodes that decided on the stream's integers.
+    """
 
     value: Affine
     rounding: tuple[NodeProto, ...] = ()
@@ -71,12 +74,14 @@ class Checkpoint:
 class CellPoints:
     """Where the streams of a composite's body stand for the tensors of a cell."""
 
-    stream: str  # that the composite writes
+    stream: str  # the composite's output
     next_states: tuple[Affine, ...]
     checkpoints: dict[str, Checkpoint]
 
 
 class Source:
+    """The state of one walk over a model: each tensor's value, the draft and the proof."""
+
     def __init__(
         self,
         model: ModelWrapper,
@@ -95,8 +100,8 @@ class Source:
             for name in dict.fromkeys(node.input):
                 self.readers[name].append(node)
         self.values: dict[str, Value] = {}
-        self.absorbed: set[str] = set()
-        self.as_stored: dict[str, Curve] = {}  # with the model's own roundings, where needed
+        self.absorbed: set[str] = set()  # results of nodes that an earlier node took along
+        self.as_stored: dict[str, Curve] = {}  # tensors with the model's own roundings
         self.built_with: dict[str, str] = {}
         self.checkpoints: dict[str, Checkpoint] = {}
         self.names = {*tensor_names(graph), *(node.name for node in graph.node)}
@@ -110,7 +115,10 @@ class Source:
         return self.type(name).shape
 
     def is_writable(self, node: NodeProto) -> bool:
-        """A quantizer also answers to the name of the pool or join that it goes ahead of."""
+        """Whether the host may rewrite the node's constants.
+
+        A quantizer also answers to the name of the pool or join that it goes ahead of.
+        """
         return any(name in self.writable for name in (ALL, node.name, self.draft.origin))
 
     def is_used(self, name: str) -> bool:
@@ -163,7 +171,7 @@ class Source:
         )
 
     def affine(self, name: str) -> Affine:
-        """The tensor as integers, which later readers share."""
+        """The tensor as scaled integers. Later readers share any hardware that this takes."""
         value = settled(self.draft, self.live(name), is_shown=self.is_shown(name))
         if not isinstance(self.values[name], Masked):
             self.values[name] = value
@@ -226,6 +234,7 @@ class Source:
         return None
 
     def record(self, quantization: Quantization, value: Affine) -> None:
+        """Gives the quantizer's result this value, and marks the quantization's nodes as done."""
         name = quantization.nodes[-1].output[0]
         self.values[name] = value
         own = quantization.nodes[-quantization.own]

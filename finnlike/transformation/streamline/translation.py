@@ -108,7 +108,10 @@ class Translation:
 
 
 def translate(model: ModelWrapper, writable: Collection[str] = ()) -> Translation:
-    """For a model as `ImportModel` leaves it. `writable` has names of nodes, or "all"."""
+    """Streamlines a model that `ImportModel` has prepared.
+
+    `writable` names the nodes whose constants the host may rewrite, or has "all".
+    """
     if parts := split(model):
         for node in (node for node in parts.rest if node.name in writable):
             raise InputError(f"writable: {describe(node)} runs on the host; leave it out")
@@ -202,7 +205,10 @@ class _Walk:
             )
 
     def _step_over(self, node: NodeProto) -> None:
-        """Harmless integers stand in for the node's results, and for its inputs on the host."""
+        """Lets the walk go on past a node that has no hardware.
+
+        Harmless integers stand in for the node's results, and for its inputs on the host.
+        """
         source = self.source
         if source.executor.is_constant(node.output[0]):
             constants = source.executor.constants

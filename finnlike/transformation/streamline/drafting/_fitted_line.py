@@ -14,7 +14,7 @@ from finnlike.transformation.streamline.values.forms import Stream
 
 @dataclass(frozen=True, eq=False)
 class FittedLine:
-    """It rounds to the nearest. Errors go by channel."""
+    """Operators that round a line to the nearest integer, and their error in each channel."""
 
     ops: list[Requantize]
     errors: Reals
@@ -24,7 +24,10 @@ class FittedLine:
 def fitted_line(
     stream: Stream, slope: Reals, offset: Reals, limits: tuple[int, int], allowed: Reals | float
 ) -> FittedLine | None:
-    """Constants go by channel. None if the sums would be too wide."""
+    """The `Requantize` of least shift that is within `allowed` of the line before it rounds.
+
+    Constants go by channel. None if the sums would be too wide.
+    """
     if max(map(abs, limits)) >> MAX_BITS - 2:
         return None
     slope, offset = np.broadcast_arrays(np.ravel(slope), np.ravel(offset))
@@ -83,7 +86,10 @@ def _fits(op: Requantize) -> bool:
 def shifted_before(
     stream: Stream, slope: Reals, offset: Reals, limits: tuple[int, int], allowed: float
 ) -> FittedLine | None:
-    """For slopes so unlike that one product is too wide. A shift for each channel evens them."""
+    """A line in two operators, of which the first evens out the slopes by powers of two.
+
+    It serves where the slopes are so unlike that one product would be too wide.
+    """
     live = slope != 0
     gain = np.ldexp(1.0 * live, np.frexp(slope / allowed)[1] + 1)
     rest = slope / np.where(live, gain, 1)
@@ -102,8 +108,10 @@ def shifted_before(
 def shifted_after(
     stream: Stream, slope: Reals, offset: Reals, limits: tuple[int, int], allowed: Reals
 ) -> FittedLine | None:
-    """For the same trouble, where the channels with steep slopes bear larger errors.
+    """A line in two operators, of which the second multiplies by powers of two.
 
+    It serves where one product would be too wide, and channels with steep slopes bear larger
+    errors.
     The lower limit is zero.
     """
     gain = np.ldexp(1.0, np.frexp(allowed + 0.5)[1] - 1)

@@ -16,7 +16,10 @@ from finnlike.transformation.streamline.values.precision import LEAST_BITS, Kept
 
 @dataclass(frozen=True, eq=False)
 class FixedRamp:
-    """`slack` is how far each channel's value may be off before its last rounding, in levels."""
+    """Operators that follow a rounded ramp in fixed point.
+
+    `slack` is how far each channel's value may be off before its last rounding, in levels.
+    """
 
     chain: list[Requantize]
     slack: Reals
@@ -25,7 +28,10 @@ class FixedRamp:
 def fixed_ramp(
     stream: Stream, ramp: Ramp, mode: str, levels: Reals, origin: Integers, widths: KeptBits
 ) -> FixedRamp | None:
-    """`levels` are each channel's results at the two ends of its range."""
+    """Operators for a rounded ramp, with constants from its formula; None if there are none.
+
+    `levels` are each channel's results at the two ends of its range.
+    """
     low, high, reach = int(levels.min()), int(levels.max()), stream.range.per(ramp.slope.size)
     # A channel that never steps needs no slope, however odd its own.
     steps = levels[0] != levels[1]
@@ -45,7 +51,10 @@ def fixed_ramp(
 
 
 def _slack(chain: list[Requantize], ramp: Ramp, climb: Reals) -> Reals:
-    """`climb` is how far the line gets from its offset before it meets the clamp."""
+    """For each channel, how many levels the chain may be off before its last rounding.
+
+    `climb` is how far the line gets from its offset before it meets the clamp.
+    """
     slope, rounded = np.ones(()), np.zeros(())
     for op in chain:
         gain = np.ldexp(op.factors, -op.shift)

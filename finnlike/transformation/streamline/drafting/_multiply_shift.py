@@ -19,7 +19,7 @@ _SUSPECTS = 16
 
 
 def matching(stream: Stream, slope: Reals, mode: str, steps: Staircase) -> Requantize | None:
-    """The smallest shift at which some constants reproduce every step."""
+    """The `Requantize` of least shift that reproduces every step, if there is one."""
     low, high = int(steps.level.min()), int(steps.level.max())
     # A channel that never steps needs no slope, however odd its own.
     slope = np.where(np.diff(steps.first) > 1, slope, 0.0)
@@ -73,8 +73,9 @@ def within_noise(
     widths: KeptBits,
     origin: Integers | int = 0,
 ) -> Requantize | None:
-    """The ramp's own constants: exact if they are binary fractions, else beyond float32's reach.
+    """A `Requantize` with the ramp's own constants, rounded by less than float32 would notice.
 
+    Binary fractions stay exact.
     The slope's error counts from `origin`, the input that means zero, since zero has no noise.
     """
     low, high = limits
@@ -109,7 +110,7 @@ def within_noise(
 def in_two_products(
     stream: Stream, ramp: Ramp, mode: str, limits: tuple[int, int]
 ) -> list[Requantize]:
-    """For an input so wide that no one factor beside it is precise enough."""
+    """Two `Requantize` for a ramp whose input leaves no room for one precise factor."""
     shifts = _shifts(stream, 2 * ramp.slope, float(np.abs(ramp.offset).max()))
     bits = min(MAX_BITS - 4 - stream.datatype.bitwidth(), _SEARCHED_BITS)
     if not shifts or bits < 1:
@@ -133,7 +134,7 @@ def result_of(op: Requantize, stream: Stream) -> Stream:
 
 
 def _shifts(stream: Stream, slope: Reals, offset: float = 0.0) -> range:
-    """Those that leave room for the product and the offset."""
+    """The shifts that leave room for the product and the offset."""
     product = np.ldexp(np.abs(slope).max(), stream.datatype.bitwidth())
     return range(MAX_BITS - 3 - int(np.frexp(max(product, offset, 0.5))[1]))
 

@@ -40,12 +40,15 @@ _WIDEST_QUANTIZER = 16
 
 
 class Probes:
+    """Runs the draft on made-up frames, to measure the usual size of a value."""
+
     def __init__(self, draft: Draft) -> None:
         self._fabric = draft
         self._zeros: dict[str, float] = {}
         self._values: dict[str, IntArray] = {}
 
     def start_at(self, quantized: Affine, zero_point: float) -> None:
+        """Has probes make up this quantizer's codes, and not compute them."""
         stream = quantized.view.stream
         if stream.datatype.bitwidth() <= _WIDEST_QUANTIZER:
             zeros = (zero_point - quantized.bias) / np.where(quantized.scale, quantized.scale, 1)
@@ -120,13 +123,13 @@ class Probes:
 
 
 def _unmasked(switch: IntArray, showing: IntArray) -> IntArray:
-    """With integers that hide nothing, since a row of nothing but masks has no size."""
+    """A mask's switch, changed to integers that hide least: a row of masks has no size."""
     others = np.resize(showing, switch.shape).astype(switch.dtype)
     return np.where(np.isin(switch, showing), switch, others)
 
 
 def _never_lost(y: IntArray, rounding: Rounding, x: IntArray, datatype: DataType) -> IntArray:
-    """A value that was rounded to zero becomes one unit, and so is told from a true zero."""
+    """The results, with one unit for each that was rounded to zero, and so is no true zero."""
     x = x.reshape(len(x), -1, rounding.channels)
     reals = evaluate(rounding.function, x).reshape(y.shape)
     if not reals.any() and (ramp := as_ramp(rounding.function)):
@@ -137,7 +140,7 @@ def _never_lost(y: IntArray, rounding: Rounding, x: IntArray, datatype: DataType
 
 
 def _largest(frames: list[Reals]) -> float:
-    """Masks, infinities and outliers do not count."""
+    """The largest size in these frames, apart from masks, infinities and outliers."""
     sizes = np.abs(np.stack(frames))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     sizes = sizes[sizes < LEAST_MASK] if (sizes < LEAST_MASK).any() else sizes

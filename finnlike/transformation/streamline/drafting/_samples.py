@@ -69,7 +69,10 @@ def _shortened(op: HardwareOp, longest: int, lengths: list[int]) -> HardwareOp:
 
 
 def sampled_positions(view: View, function: Expression) -> Positions:
-    """The view's, or of a large one a corner, but for axes along which the constants differ."""
+    """The view's positions; of a large view, only those of a corner.
+
+    Axes along which the function's constants differ stay whole.
+    """
     if view.index.size <= _LONGEST_WHOLE:
         return view.index.array()
     shapes = (constant.values.shape for constant in constants_of(function))

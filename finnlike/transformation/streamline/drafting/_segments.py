@@ -14,13 +14,16 @@ from finnlike.transformation.streamline.values.derivatives import (
 from finnlike.transformation.streamline.values.expression import Expression, Reals, evaluate
 
 _MOST_SEGMENTS = 1 << 12
-# Of a segment's width. A kink this close to its end is at its end, but for float64's rounding.
+# A kink within this share of a segment's width from its end is at its end, but for rounding.
 _BORDER = 2.0**-42
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Of equal width, from `start` on. A polynomial takes the place in its segment, from 0 to 1."""
+    """A curve as polynomials over segments of equal width, from `start` on.
+
+    A polynomial's argument is the place in its segment, from 0 to 1.
+    """
 
     start: float
     width: float

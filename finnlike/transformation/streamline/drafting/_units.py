@@ -10,7 +10,7 @@ from finnlike.transformation.streamline.values.precision import KeptBits
 
 
 def fine_unit(largest: Reals, widths: KeptBits) -> Reals:
-    """For values up to these sizes. Those within three bits of each other share a unit."""
+    """Fixed-point units for values up to these sizes. Sizes within three bits share one."""
     top = np.frexp(largest.max())[1]
     below = np.where(largest > 0, top - np.frexp(largest)[1], 0) // 3 * 3
     return compact(np.ldexp(1.0, top - below - widths.value + 2), largest.ndim)
@@ -19,7 +19,7 @@ def fine_unit(largest: Reals, widths: KeptBits) -> Reals:
 def in_units(
     draft: Draft, value: Live, unit: Reals, widths: KeptBits, *, whole: bool = False
 ) -> Affine:
-    """Rounded to multiples of the unit. With `whole`, its values are such multiples already."""
+    """The value, rounded to multiples of the unit. With `whole`, it is made of such already."""
     # No value reaches the clamp, but the looser ranges of a whole channel might.
     most = 2.0**widths.value
     units = Curve(value.view, clip(value.expression / unit, -most, most))

@@ -68,7 +68,7 @@ def with_integer_for(draft: Draft, value: Affine, real: float) -> Affine:
 
 
 def _clearing_factor(shifts: Reals, sizes: Reals, reach: Reals, widths: KeptBits) -> int:
-    """What makes these shifts whole, within the noise of `sizes` or of the integers they shift."""
+    """A small factor that makes the shifts whole, within the noise of `sizes` or of `reach`."""
     allowed = np.maximum(sizes * NOISE / 4, np.maximum(reach, 1) * 8 * widths.negligible)
     shifts, allowed = np.broadcast_arrays(shifts, allowed)
     shifts, allowed = (each[shifts != np.rint(shifts)] for each in (shifts, allowed))
@@ -153,7 +153,7 @@ def _drift(factors: Reals, wanted: Reals, reach: Reals) -> Reals:
 
 
 def shortened(draft: Draft, value: Affine, bits: int | None = None) -> Affine:
-    """Rounded to this many bits, or else to those of a term of a sum."""
+    """The value, rounded to this many bits, or else to those of a term of a sum."""
     if bits is None:
         exact = is_dyadic(value.scale) and not value.view.stream.errors.any()
         bits = max(draft.widths.term, MOST_BITS * exact)
@@ -198,7 +198,7 @@ def add(draft: Draft, a: Affine, b: Affine) -> Affine:
 
 
 def _beside(draft: Draft, term: Affine, other: Affine) -> Affine:
-    """Without a bias that would swamp the other term though its integers cancel it.
+    """The term, without its bias if that would swamp the other term and its integers cancel it.
 
     `(1 - mask) * -1e4` has one. Noise in such a bias would be no noise where the term is zero.
     """
@@ -228,7 +228,7 @@ def combined(draft: Draft, function: str, a: View, b: View) -> View:
 
 
 def _longer_first(a: Affine, b: Affine) -> tuple[Affine, Affine]:
-    """The longer stream keeps its order, and the other follows it."""
+    """The two values, the one with the longer stream first: that one keeps its order."""
     return (b, a) if a.view.stream.elements < b.view.stream.elements else (a, b)
 
 

@@ -59,6 +59,7 @@ def table_size(curve: Live) -> int:
 
 
 def described(view: View, function: Expression) -> Live:
+    """A function of the view's integers: an `Affine` if it is a line, else a `Curve`."""
     ramp = as_ramp(function)
     if ramp is None or not ramp.is_linear:
         return Curve(view, function)
@@ -70,7 +71,10 @@ def described(view: View, function: Expression) -> Live:
 
 
 def values_of(curve: Curve) -> Reals:
-    """With a last axis for its stream's integers, each element's cut to its own bounds."""
+    """A table of the curve, with a last axis for all the integers of its stream.
+
+    Integers beyond an element's own bounds count as those bounds.
+    """
     function, reach = curve.expression, curve.view.range
     low, high = curve.view.bounds_for(*(constant.values for constant in constants_of(function)))
     inputs = np.clip(np.arange(reach.least, reach.most + 1), low[..., None], high[..., None])

@@ -49,6 +49,8 @@ class Rounding:
 
 
 class Draft:
+    """A design under construction, with the steps that translators build it from."""
+
     def __init__(self, taken_names: Iterable[str], precision: Precision) -> None:
         self.layers: list[Layer] = []
         self.streams: dict[str, Stream] = {}
@@ -82,7 +84,7 @@ class Draft:
         return self.add(multiply_add(stream, [1], [0]), stream, also=value)
 
     def shortened(self, stream: Stream, bits: int) -> tuple[Stream, float]:
-        """Rounded to this many bits, though never to less than float32 has; and its new unit."""
+        """The stream rounded to this many bits, or to `LEAST_BITS`; and its new unit."""
         reach = stream.range
         drop = reach.magnitude.bit_length() + 1 - max(bits, LEAST_BITS)
         if drop <= 0:
@@ -174,6 +176,7 @@ class Channels:
 
     @staticmethod
     def find(view: View, constants: Sequence[Reals]) -> "Channels | None":
+        """The shortest period of the constants along the view's stream, if they have one."""
         shape = np.broadcast_shapes((1,), *(values.shape for values in constants))
         rows = np.stack(
             [np.broadcast_to(values, shape).ravel() for values in constants or [np.zeros(())]], 1
@@ -194,7 +197,10 @@ class Channels:
 
 
 def _kind_of_each(channels: Positions, kinds: Positions, period: int) -> Positions | None:
-    """Given the channels that each kind of constants is on. None if a channel has two kinds."""
+    """For each channel, which kind of constants it has; None if one has two kinds.
+
+    A row of `channels` lists those that the same row of `kinds` is on.
+    """
     kind_of = np.zeros(period, np.int64)
     kind_of[channels] = kinds
     return kind_of if (kind_of[channels] == kinds).all() else None

@@ -35,7 +35,7 @@ def reduced(draft: Draft, stream: Stream, function: str, taps: int, channels: in
 
 
 def over_axes(draft: Draft, view: View, axes: Shape, function: str) -> View:
-    """The axes that are reduced stay, with size 1."""
+    """A `Reduce` of the view over these axes, which stay with size 1."""
     natural = [axis for axis in view.natural_order() if view.shape[axis] > 1]
     outer = natural[: min((natural.index(a) for a in axes if a in natural), default=len(natural))]
     inner = [axis for axis in range(len(view.shape)) if axis not in (*natural, *axes)]
@@ -54,7 +54,7 @@ def maximum(draft: Draft, value: Affine, axes: Shape) -> Affine:
 
 
 def greatest(draft: Draft, values: Sequence[Affine]) -> Affine:
-    """Element by element, of values with the same shape."""
+    """The elementwise maximum of values with the same shape."""
     last = len(values[0].view.shape)
     parts = [value.moved(lambda array: array[..., None]) for value in values]
     best = maximum(draft, concatenated(draft, parts, last), (last,))
@@ -64,7 +64,7 @@ def greatest(draft: Draft, values: Sequence[Affine]) -> Affine:
 def concatenated(
     draft: Draft, parts: Sequence[Affine], axis: int, *, of_codes: bool = False
 ) -> Affine:
-    """A quantizer's codes stay as they are."""
+    """The parts, joined along an axis. With `of_codes`, their integers are not rescaled."""
     if len(parts) == 1:
         return parts[0]
     shapes = [part.view.shape for part in parts]

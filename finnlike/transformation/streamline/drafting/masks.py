@@ -32,7 +32,7 @@ from finnlike.transformation.streamline.values.forms import (
     compact,
 )
 
-# Of the integers that say what is hidden, after masks from several inputs have met.
+# The most values that a switch may have, after masks from several inputs have met.
 _MOST_CASES = 1 << 12
 
 # A whole number for each element: 0 where it is shown, else by the order and sign of its fill.
@@ -40,24 +40,24 @@ Ranks = Affine | Fixed
 
 
 def is_huge(values: Any) -> Any:
-    """So large that they erase what they are added to."""
+    """Which values are so large that they erase what they are added to."""
     return np.abs(np.asarray(values, np.float64)) >= LEAST_MASK
 
 
 def is_fill(values: Any) -> Any:
-    """So large that they would cost precision, if they shared a stream with other values."""
+    """Which values are so large that they would cost others on their stream precision."""
     return np.abs(np.asarray(values, np.float64)) >= LEAST_FILL
 
 
 def magnitude(value: Live) -> float:
-    """The largest size that it can have, by its proven range."""
+    """The largest size that the value can have, by its proven range."""
     reach = value.view.range
     ends = bounds(value.expression, np.array(float(reach.least)), np.array(float(reach.most)))
     return float(np.nan_to_num(np.abs(np.broadcast_arrays(*ends)), nan=np.inf, posinf=np.inf).max())
 
 
 def simplest(draft: Draft, value: Masked) -> Masked | Live:
-    """Without its mask if that hides nothing, or if it holds ordinary numbers at fixed places."""
+    """The value, unmasked if nothing is hidden, or if its fills are ordinary and stay in place."""
     if np.isnan(value.used_fills).any():
         raise Unmappable("it makes NaN of a mask's infinity; use a finite constant, such as -1e9")
     if not value.hidden.any():
@@ -68,7 +68,10 @@ def simplest(draft: Draft, value: Masked) -> Masked | Live:
 
 
 def part_from(draft: Draft, mask: Masked, least: float) -> Masked:
-    """With its smaller fills among what is shown, as when -1 and -1e9 hide different places."""
+    """The mask with only its fills of size `least` or more. Smaller ones join what is shown.
+
+    That is needed where, say, -1 and -1e9 hide different places.
+    """
     large = np.abs(mask.fills) >= least
     if large[mask.hidden != 0].all():
         return mask
@@ -85,7 +88,7 @@ def note_switch(draft: Draft, switch: View, table: Reals) -> None:
 
 
 def merged(draft: Draft, value: Masked) -> Affine:
-    """With the fills as numbers like any other, for a reader that computes with them."""
+    """The masked value as plain integers, for a reader that computes with its fills."""
     if not np.isfinite(value.fills).all():
         raise Unmappable(
             "it computes with a mask's infinity. Only a Softmax, a maximum, a minimum, an "
@@ -106,7 +109,7 @@ def merged(draft: Draft, value: Masked) -> Affine:
 
 
 def filled(draft: Draft, mask: Masked, x: View, integers: Reals) -> View:
-    """These integers, by the mask's cases, in place of those that it hides."""
+    """`x`, with these `integers` in place of the hidden elements. They go by the mask's cases."""
     kept, offsets = 1 - mask.hidden, np.where(mask.hidden, integers, 0)
     if mask.switch is None:
         return draft.scaled(x, kept[0], offsets[0])
@@ -145,7 +148,10 @@ def _picked(mask: Masked, switch: View, cases: np.typing.NDArray[np.int64]) -> M
 
 
 def rank_table(mask: Masked, fills: Reals) -> Reals:
-    """For each of the mask's cases. `fills` are distinct and sorted, and hold all of its own."""
+    """The rank of the fill of each element in each case, or 0 where it is shown.
+
+    `fills` are distinct and sorted, and include all of the mask's own.
+    """
     ranks = np.searchsorted(fills, mask.fills) - (fills < 0).sum() + (mask.fills >= 0)
     return np.where(mask.hidden, ranks, 0.0)
 
@@ -207,7 +213,7 @@ def _as_line(switch: View, table: Reals) -> Affine | None:
 
 
 def _of_switch(draft: Draft, switch: View, table: Reals) -> Affine:
-    """For a table of whole numbers."""
+    """The entries of a table of whole numbers that the switch selects, in hardware."""
     return (
         _as_line(switch, table) or to_integers(draft, Curve(switch, tabulated(switch, table))).value
     )

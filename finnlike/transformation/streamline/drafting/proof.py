@@ -34,7 +34,7 @@ _ARCSINH = Function(np.arcsinh, steepest=0.0)
 
 @dataclass(frozen=True)
 class Shortfall:
-    """The result at this node may be further off than it can bear."""
+    """A node whose result may have a larger error than it can bear."""
 
     node: str
     error: float
@@ -49,6 +49,8 @@ class Shortfall:
 
 
 class Proof:
+    """Collects the shortfalls of one walk. Its checks note them, and raise nothing."""
+
     def __init__(self, draft: Draft) -> None:
         self._fabric = draft
         self.probes = Probes(draft)
@@ -57,8 +59,9 @@ class Proof:
     def require_close(
         self, value: Live, more: float = 0.0, *, like: Live | None = None, scores: bool = False
     ) -> None:
-        """Within a share of the value's size, even with `more` error in its integers.
+        """Checks that the value's error is within the allowed share of its usual size.
 
+        `more` is a further error in its integers.
         The size is taken from `like`, if that is the same tensor in another form.
         The `scores` of a Softmax count by their differences, however large they are.
         """
@@ -78,8 +81,9 @@ class Proof:
     def require_decided(
         self, view: View, function: Expression, *decided: Expression, slack: float = 0.0
     ) -> None:
-        """Of each step in the function, but for those in its parts that are `decided` already.
+        """Checks that no step of the function can move further than is allowed.
 
+        Steps inside the `decided` expressions have been checked already.
         `slack` is the error, in levels, of the hardware that does the rounding.
         """
         excess = view.range.magnitude.bit_length() - FLOAT64_BITS

@@ -72,12 +72,15 @@ class _Chain:
 
 @dataclass(frozen=True, eq=False)
 class _Tail:
-    """`line.function` gives the levels before they are rounded, and `rounded` does that."""
+    """A tail, taken apart into a line for each channel, a function of that, and a rounding.
+
+    `line.function` gives the levels before they are rounded, and `rounded` rounds them.
+    """
 
     stream: Stream
     line: OfLine
     rounded: Call
-    zero: Reals  # what of that the model adds only after it has rounded
+    zero: Reals  # a zero point that the model adds only after it has rounded
     span: tuple[float, float]  # of the line's values; outside it, no channel steps any more
     stepping: NDArray[np.bool_]  # the channels that have more than one level
     lowest_input_levels: Reals
@@ -89,7 +92,10 @@ class _Tail:
 
 
 def through_shared_curve(draft: Draft, tail: Curve) -> Levels | None:
-    """None if the channels share no curve, or if tables of their own are cheaper."""
+    """Adds a tail's hardware in the form of one curve for all channels.
+
+    None if the channels share no curve, or if tables of their own are cheaper.
+    """
     if not _may_need_large_tables(tail):
         return None
     view, function, domain = by_channel(draft, tail)
@@ -126,7 +132,10 @@ def _may_need_large_tables(tail: Curve) -> bool:
 
 
 def _tables_cost_more(stream: Stream, function: Expression, domain: Range, price: float) -> bool:
-    """Finding all steps takes long, so the least memory that they need is tried first."""
+    """Whether a table for each channel would cost more than this price.
+
+    Finding all steps takes long, so the least memory that they need is tried first.
+    """
     levels = np.ptp(evaluate(function, np.stack([domain.low, domain.high])), axis=0).max()
     entries = domain.low.size * min(levels, int((domain.high - domain.low).max()))
     if entries * math.log2(levels + 1) / (18 << 10) * LUTS_PER_BLOCK > price:
@@ -185,7 +194,10 @@ def _analysed(stream: Stream, function: Expression, domain: Range, bits: int) ->
 
 
 def _last_rounding(function: Expression) -> Call | None:
-    """But for ties, a zero point that is added after a rounding can come before it."""
+    """The function as one rounding of something, if it ends in one.
+
+    A zero point that is added after the rounding is moved before it, which changes only ties.
+    """
     if not isinstance(function, Call):
         return None
     if function.function.rounding:
@@ -203,7 +215,7 @@ def _last_rounding(function: Expression) -> Call | None:
 
 
 def _is_one_ramp(rounded: Call, ends: Reals, levels: Reals) -> bool:
-    """Whether one `Requantize` does all."""
+    """Whether a single `Requantize` gives the whole tail."""
     if (ramp := as_ramp(rounded.arguments[0])) is None:
         return False
     line = rounded.function.at(ends * ramp.slope + ramp.offset)
@@ -222,6 +234,7 @@ def _last_flat(function: Expression, start: Reals, stop: Reals) -> Reals:
 
 
 def _with_one_table(tail: _Tail) -> Iterator[_Chain]:
+    """The chain of a `Requantize` and one table for all channels, if there is one."""
     line, function = tail.line, tail.line.function
     if not is_common(function):
         return
@@ -257,7 +270,7 @@ def _with_one_table(tail: _Tail) -> Iterator[_Chain]:
 def _units(
     slope: Reals, offset: Reals, span: float, allowed: float
 ) -> Iterator[tuple[float, float]]:
-    """For the line's values, each with the error that its constants may have, in such units."""
+    """Units to try for the line's values, each with the error allowed in such units."""
     if is_dyadic(slope):  # The model's float32 may be exact, halves included.
         constants, top = np.hstack([slope, offset]), math.frexp(span)[1]
         units = (2.0 ** (top - bits) for bits in range(MOST_BITS))
@@ -268,6 +281,7 @@ def _units(
 
 
 def _with_spline(tail: _Tail) -> Iterator[_Chain]:
+    """Chains that compute the shared curve, and then each channel's levels from it."""
     if not (tail.to_nearest and (parts := under_ramp(tail.line.function))):
         return
     curve, ramp = parts
@@ -293,7 +307,7 @@ def _with_spline(tail: _Tail) -> Iterator[_Chain]:
 
 
 def _with_two_ramps(tail: _Tail, inner: Ramp, last: Ramp, allowed: float) -> Iterator[_Chain]:
-    """For a clamp, as of a ReLU6, that is at another level in each channel."""
+    """The chain for a curve that is only a clamp, as of a ReLU6, with levels by channel."""
     ends = np.sort(np.multiply(tail.span, inner.slope) + inner.offset).clip(inner.low, inner.high)
     steps = 2.0 ** math.ceil(math.log2(2 * np.ptp(ends) / allowed))
     unit, line = float(np.ptp(ends)) / steps, tail.line
@@ -340,7 +354,10 @@ def _with_segments(tail: _Tail, segments: Segments, last: Ramp, allowed: float) 
 def _ended(
     tail: _Tail, ops: list[HardwareOp], unit: float, errors: Reals, last: Ramp
 ) -> Iterator[_Chain]:
-    """The operators give the curve in this unit, with these errors. Adds the quantizer."""
+    """The operators and the quantizer after them, if that fits.
+
+    They give the curve in this unit, with these errors.
+    """
     stream = _behind(tail.stream, ops)
     slope, slack = last.slope * unit, np.abs(last.slope) * errors
     limits, allowed = (int(last.low), int(last.high)), tail.allowed / 4

@@ -55,7 +55,7 @@ SMOOTH = {
 
 
 def through_spline(draft: Draft, x: Live, function: Smooth) -> Affine:
-    """For an `x` that is a ramp. The result knows its errors."""
+    """Adds a `Spline` for the function of `x`, which is a ramp. The result has error bounds."""
     bits = min(draft.widths.value, _MOST_BITS)
     tolerance, unit = function.height * 2.0 ** (7 - bits), 2.0 ** (4 - bits)
     reach = bounds(x.expression, *x.view.bounds)

@@ -61,7 +61,7 @@ LUTS_PER_BLOCK = 200
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """`slack` is how far from its place, in levels, a step may be."""
+    """The codes of a quantizer, in hardware. Its steps may be off by `slack` levels."""
 
     value: Affine
     slack: float = 0.0
@@ -122,7 +122,7 @@ def through(draft: Draft, view: View, chain: Sequence[HardwareOp]) -> View:
 def _chain(
     stream: Stream, function: Expression, domain: Range, widths: KeptBits
 ) -> tuple[Sequence[HardwareOp], Reals]:
-    """The operators, and their slack."""
+    """The cheapest operators for a function to whole numbers, and how far off its steps are."""
     channels = domain.low.size
     if not (rounded := _rounded_ramp(function, channels)):
         # Neither float32's roundings nor a whole number added at the end change the slope, and
@@ -233,6 +233,7 @@ def _price(op: HardwareOp) -> float:
 
 
 def _candidates(stream: Stream, steps: Staircase) -> Iterator[list[HardwareOp]]:
+    """The chains of thresholds and tables that have these steps, and are not too large."""
     channels, counts = steps.domain.low.size, np.diff(steps.first)
     if counts.max() == 1:
         yield [multiply_add(stream, [0], steps.level)]
@@ -267,7 +268,10 @@ def _table(stream: Stream, levels: Integers) -> Lookup:
 
 
 def _writable(draft: Draft, op: Threshold, stream: Stream) -> WritableThreshold:
-    """Each column of a matrix gets thresholds of its own, even if they are all alike today."""
+    """The thresholds as writable ones, with a set for each column of the matrix before them.
+
+    Sets that are alike in this model may differ in the next.
+    """
     writer = next((layer.op for layer in draft.layers if stream.name in layer.outputs), None)
     columns = writer.weights[:, 0].size if isinstance(writer, MatrixVector) else 1
     channel = np.arange(np.lcm(columns, len(op.thresholds))) % len(op.thresholds)

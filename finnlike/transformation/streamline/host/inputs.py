@@ -38,6 +38,8 @@ class InputPort:
 
 
 class InputSide:
+    """Opens the design's input ports, and adds the host's nodes that feed them."""
+
     def __init__(self, source: Source, host: HostGraph) -> None:
         self._source, self._host = source, host
         self.ports: list[InputPort] = []
@@ -51,7 +53,7 @@ class InputSide:
                 self._open_declared(name, datatype)
 
     def _open_declared(self, name: str, datatype: DataType) -> None:
-        """An input that arrives in an integer or fixed-point type: the host only packs it."""
+        """Opens a port for an input of an integer or fixed-point type: the host only packs it."""
         host, bits = self._host, datatype.bitwidth()
         self.declared[name] = datatype
         scale, bias = (2.0, -1.0) if datatype == "BIPOLAR" else (1.0, 0.0)
@@ -87,7 +89,7 @@ class InputSide:
         return all((evaluate(code, spare) == evaluate(code, least)).all() for code in codes)
 
     def quantize(self, node: NodeProto) -> None:
-        """The first quantizer on a float input runs on the host, exactly as the model has it."""
+        """Opens a port behind a float input's first quantizer, which the host runs as it is."""
         source, host = self._source, self._host
         origin = source.value(node.input[0])
         assert isinstance(origin, BeforeFabric)
@@ -173,7 +175,7 @@ class InputSide:
         return View.of(stream, shape, order)
 
     def _describe(self, view: View, name: str, tensor: str, **fields: Any) -> None:
-        """Unless `fields` say otherwise, the port has the tensor's own integers."""
+        """Records a port. Unless `fields` say otherwise, it has the tensor's own integers."""
         stream, source = view.stream, self._source
         plain = HostPort(
             *("input", 0, name, str(stream.datatype), streamed_shape(view), [1.0], [0.0]),
@@ -205,7 +207,7 @@ def nodes_towards(source: Source, tensor: str, start: str | None = None) -> list
 
 
 def streamed_shape(view: View) -> list[int]:
-    """The axes in the stream's order. The batch axis is left out, and a single channel is last."""
+    """The view's shape in the stream's order, without the batch. A single channel is last."""
     if (axes := view.stream_order()) is None:
         return [view.index.size]
     order = [axis for axis in axes if view.shape[axis] > 1]

@@ -33,6 +33,8 @@ _WIDEST_SPREAD = 1 << 10
 
 
 class OutputSide:
+    """Opens the design's output ports, and adds the host's nodes that read them."""
+
     def __init__(self, source: Source, host: HostGraph) -> None:
         self._source, self._host = source, host
         self.ports: list[tuple[Stream, str, HostPort]] = []
@@ -59,9 +61,9 @@ class OutputSide:
             self._host.copy(node)
 
     def _replay(self, name: str, output: str, *, from_codes: bool = False) -> None:
-        """The host repeats the model's nodes from the last integers on, and adds no error.
+        """Has the host repeat the model's nodes from the last integers on, which adds no error.
 
-        `from_codes`, it repeats scalings too: a mask's huge factor would show their roundings.
+        With `from_codes`, scalings too: a mask's huge factor would show their roundings.
         """
         source, host = self._source, self._host
         if not name or name in host:

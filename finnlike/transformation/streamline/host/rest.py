@@ -13,7 +13,10 @@ from finnlike.transformation.streamline.source import Source
 
 
 def with_rest(front: Partition, whole: ModelWrapper, rest: Sequence[NodeProto]) -> Partition:
-    """Extends the partition's graph in place. The nodes stay exactly as the model has them."""
+    """The partition with the host's `rest` behind it, exactly as the model has those nodes.
+
+    Its graph is extended in place.
+    """
     model, source = front.frame, Source(whole)
     graph, known = model.graph, set(edits.tensor_names(model.graph))
     graph.value_info.extend(port for port in graph.output if port.name not in source.outputs)

@@ -52,7 +52,10 @@ _OFF_THE_GRID = (
 
 @dataclass(frozen=True, eq=False)
 class StateForm:
-    """A state is `scale * code + bias`, in every step. A quantizer's codes are `exact`."""
+    """How a state is held in every step: as `scale * code + bias`.
+
+    It is `exact` if the codes are a quantizer's, and not fixed point.
+    """
 
     scale: Reals
     bias: Reals
@@ -97,7 +100,7 @@ class StateForm:
 def state_forms(
     cell: Source, x: Affine, starts: Sequence[Live | Reals], steps: int
 ) -> list[StateForm]:
-    """A quantizer's levels, or fixed point over all that the state can reach."""
+    """The form of each state: its quantizer's levels, or fixed point over all it can reach."""
     ends = [cell.producers[name] for name in cell.outputs]
     if all(node.op_type == "Quant" for node in ends):
         quantizers = (cell.quantization_at(node).quantizer for node in ends)
@@ -121,7 +124,7 @@ def _of_any_row(value: Live | Reals) -> Interval:
 
 
 def translate_cell(cell: Source, x: Affine, forms: Sequence[StateForm]) -> list[Affine]:
-    """The next states, with the errors of one step from exact ones."""
+    """Adds the cell's hardware, and gives the next states with the errors of one step."""
     first, *states = cell.executor.input_names
     cell.values[first] = x
     for name, form in zip(states, forms, strict=True):

@@ -40,7 +40,7 @@ from finnlike.transformation.streamline.values.quantizers import QUANTIZERS
 
 
 def translate_reader(source: Source, node: NodeProto) -> bool:
-    """Tells whether the node is one of these, and has a mask to take away."""
+    """Translates a node that takes a mask away, and tells whether this is one."""
     kind, value = node.op_type, source.value(node.input[0])
     if kind in QUANTIZERS and isinstance(value, Masked):
         _quantize(source, node, value)
@@ -80,7 +80,10 @@ def _quantize(source: Source, node: NodeProto, mask: Masked) -> None:
 
 
 def _in_order(draft: Draft, mask: Masked, axes: Shape, gap: float = 0.0) -> Affine:
-    """Along the axes, stand-ins keep the fills' order, each more than `gap` from the next."""
+    """Integers that compare along the axes as the masked values do.
+
+    Each fill gets a stand-in beyond what is shown, more than `gap` from the next.
+    """
     x = levelled(draft, settled(draft, mask.shown), axes, bias=True)
     view, scale = draft.scaled(x.view, x.scale != 0, 0), np.where(x.scale == 0, 1, x.scale)
     ranks = rank_table(mask, np.unique(mask.used_fills))
@@ -107,7 +110,10 @@ def _extreme(
     *,
     largest: bool,
 ) -> Masked | Live:
-    """Hidden elements lose against shown ones, and the ranks tell where a fill has won."""
+    """The maximum or minimum of a masked tensor, which `pick` takes of a plain one.
+
+    Hidden elements lose against shown ones, and the ranks tell where a fill has won.
+    """
     x = levelled(draft, settled(draft, mask.shown), axes, bias=True)
     view = x.view
     loser = view.range.least if largest else view.range.most

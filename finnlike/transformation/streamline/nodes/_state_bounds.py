@@ -24,7 +24,11 @@ _Rule = Callable[[dict[str, Interval]], Interval]
 def state_bounds(
     cell: Source, x: Interval, starts: Sequence[Interval], steps: int, slack: float
 ) -> list[tuple[float, float]]:
-    """For intervals of one row, and states that each step may leave off by `slack`."""
+    """The least and greatest value of each state in any step.
+
+    `x` and `starts` bound one row of the input and of the first states. Each step may leave a state
+    off by `slack`.
+    """
     rules = {node.output[0]: _rule(cell, node) for node in cell.model.graph.node}
     if BLEND[0] in rules:
         rules[cell.outputs[0]] = _blended
@@ -65,7 +69,10 @@ def _rule(cell: Source, node: NodeProto) -> _Rule:
 
 
 def _blended(known: dict[str, Interval]) -> Interval:
-    """Linear in each operand, so extreme at a corner. Node by node, the bounds would only grow."""
+    """Bounds of `new + share * (old - new)`, which is linear in each, so extreme at a corner.
+
+    Taken node by node, the bounds would grow with every step.
+    """
     shares, olds, news = (known[name] for name in BLEND)
     corners = [new + share * (old - new) for share in shares for old in olds for new in news]
     return np.min(corners, axis=0), np.max(corners, axis=0)

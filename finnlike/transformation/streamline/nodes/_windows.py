@@ -20,7 +20,10 @@ from finnlike.transformation.streamline.values.patterns import valid_box
 
 @dataclass(frozen=True)
 class Geometry:
-    """Over two or more spatial axes. A one-dimensional operator has one row."""
+    """The windows of a convolution or a pool, over two or more spatial axes.
+
+    A one-dimensional operator has one row.
+    """
 
     image: Shape
     size: Shape
@@ -63,7 +66,7 @@ class Geometry:
 
 
 def two_axes(values: Sequence[int], missing: int) -> Shape:
-    """At least that many."""
+    """The values for at least two axes, with `missing` for any that is added in front."""
     return (*[missing] * (2 - len(values)), *values)
 
 

@@ -39,9 +39,9 @@ from finnlike.transformation.streamline.values.forms import (
 # Work with weights never stays on the host, whatever comes before it.
 WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "XnorPopcountMatMul"})
 
-# Of what a `MatrixProduct` multiplies: a 16-bit quantizer's integers, less their zero point.
+# The widest factors of a `MatrixProduct`: a 16-bit quantizer's integers, less their zero point.
 _MOST_FACTOR_BITS = 18
-# Of the weights of a Softmax. The product of two has to fit an integer.
+# The widest weights of a Softmax. The product of two has to fit an integer.
 _MOST_WEIGHT_BITS = 30
 # A score this far below another has no weight that those bits could hold.
 NEGLIGIBLE_GAP = 24.0
@@ -71,7 +71,7 @@ def _are_plain_matrices(a: Affine, b: Affine) -> bool:
 
 
 def _of_matrices(draft: Draft, a: Affine, b: Affine) -> Affine:
-    """The rows of `a` pass by in their own order, and only `b` is held."""
+    """a @ b by a `MatrixProduct`, which holds `b` while the rows of `a` pass by."""
     shape = (*a.view.shape[:-1], b.view.shape[-1])
     down, across = len(shape) - 2, len(shape) - 1
     outer = [axis for axis in a.view.natural_order() if axis != across]
@@ -94,7 +94,7 @@ def _of_matrices(draft: Draft, a: Affine, b: Affine) -> Affine:
 
 
 def _term_by_term(draft: Draft, a: Affine, b: Affine) -> Affine:
-    """Every product of a row and a column, and a sum over them."""
+    """a @ b as an `Elementwise` product of all terms, and a sum over them."""
     # With the axes (..., row, term, column).
     a = a.moved(lambda array: np.atleast_2d(array)[..., None])
     b = b.moved(lambda array: np.expand_dims(array[:, None] if array.ndim == 1 else array, -3))

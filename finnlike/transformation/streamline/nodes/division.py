@@ -78,7 +78,10 @@ def _quantization_behind_moves(source: Source, name: str) -> Quantization | None
 
 
 def _odd_part_multiplied(draft: Draft, x: Affine, *, whole: bool) -> Affine:
-    """With a scale of 3/4, say, a third can be a short number, and only integers then give it."""
+    """The value with the odd part of a short scale moved into its integers; if `whole`, all.
+
+    With a scale of 3/4, say, a third can be a short number, and only integers then give it.
+    """
     if not (whole or (is_dyadic(x.scale) and not x.view.errors.any())):
         return x
     digits = np.ldexp(np.frexp(x.scale)[0], 12).astype(np.int64)

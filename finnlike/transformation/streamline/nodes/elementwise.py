@@ -69,7 +69,7 @@ def applied(source: Source, node: NodeProto, live: Mapping[str, Live]) -> Live:
 
 
 def _in_type(value: Live, dtype: np.dtype[Any]) -> Live:
-    """Integer tensors round towards zero, and must not wrap."""
+    """The value in this element type. An integer type rounds towards zero, and must not wrap."""
     if dtype.kind not in "iu":
         return value
     whole = isinstance(value, Affine) and not ((value.scale % 1).any() or (value.bias % 1).any())

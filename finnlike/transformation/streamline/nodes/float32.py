@@ -64,7 +64,10 @@ def stored_constant(source: Source, name: str) -> Constant:
 
 
 def as_stored(source: Source, name: str) -> Curve:
-    """Exactly the model's value after elementwise arithmetic, and the nearest one after a sum."""
+    """The tensor with the roundings of the model's float type.
+
+    That is exactly the model's value after elementwise arithmetic, and the nearest one after a sum.
+    """
     value = source.live(name)
     known = source.as_stored.get(name)
     if known is None or not known.view.same_as(value.view):

@@ -52,7 +52,7 @@ _WIDEST_SCALED_INPUT = 35
 
 
 def integer_weights(weights: Fixed, columns: Reals) -> tuple[Integers, Reals]:
-    """The weights, which `columns` holds in another shape, and a scale for each column."""
+    """Whole weights, and a scale for each column. `columns` are the weights in another shape."""
     if not np.isfinite(columns).all():
         raise Unmappable("its weights contain NaN or infinity")
     if weights.declared:
@@ -68,7 +68,10 @@ def integer_weights(weights: Fixed, columns: Reals) -> tuple[Integers, Reals]:
 
 
 def _declared_grid(declared: Declared, columns: Reals) -> tuple[Integers, Reals]:
-    """With the declared unit if there is only one, so that it does not depend on the weights."""
+    """Whole numbers of the declared type for writable weights, and a unit for each column.
+
+    A single declared unit is kept, so that the hardware does not depend on the weights.
+    """
     whole, units = own_grids(columns) or fixed_point(columns)
     if np.ptp(declared.scale) == 0:
         unit = abs(float(declared.scale.flat[0]))
@@ -94,7 +97,10 @@ class _Product:
     weight_scale: Reals
 
     def of_bias(self, bias: Reals) -> Reals:
-        """What becomes of a bias by (..., group, input). Through integers, a zero point cancels."""
+        """What a bias by (..., group, input) adds to the sums.
+
+        The weights are taken as integers, so that a zero point cancels exactly.
+        """
         sums: Reals = np.einsum("...gi,gic->...gc", bias, self.weights)
         return sums * self.weight_scale
 
@@ -102,7 +108,10 @@ class _Product:
 def _multiply(
     draft: Draft, vectors: Stream, source: Fixed, weights: Reals, factors: Reals
 ) -> _Product:
-    """For `weights` of shape (groups, inputs, columns), and a whole factor by group and input."""
+    """Adds the `MatrixVector` that multiplies a stream of vectors by these weights.
+
+    `weights` are (groups, inputs, columns). A whole factor for each group and input joins them.
+    """
     groups, inputs, columns = weights.shape
     whole, scale = integer_weights(source, weights.transpose(1, 0, 2).reshape(inputs, -1))
     whole = whole.reshape(inputs, groups, columns).transpose(1, 0, 2)
@@ -169,7 +178,10 @@ def _factors(x: Affine, unit: Reals) -> Reals:
 
 
 def _times_matrices(draft: Draft, x: Affine, source: Fixed, weights: Reals) -> Affine:
-    """For x of shape (..., groups, inputs), whose elements it takes in their stream's order."""
+    """x of shape (..., groups, inputs) times a matrix for each group.
+
+    The weights are permuted, so that x can come in its stream's order.
+    """
     *rows, groups, inputs = x.view.shape
     axes = (len(rows), len(rows) + 1)
     if (scaled := _on_common_unit(x, groups, axes)) is None:
@@ -253,14 +265,14 @@ def translate_matmul(source: Source, node: NodeProto) -> None:
 
 
 def as_image(value: Affine) -> Affine:
-    """With four axes or more: a sequence becomes one row."""
+    """The value with four axes or more: a sequence becomes one row."""
     return value.moved(lambda array: array[:, :, None]) if len(value.view.shape) == 3 else value
 
 
 def _convolve(
     draft: Draft, x: Affine, source: Fixed, weights: Reals, geometry: Geometry, groups: int
 ) -> Affine:
-    """For `weights` of shape (filters, channels of a group, *taps)."""
+    """Adds a convolution. `weights` are (filters, channels of a group, *taps)."""
     images, channels = x.view.shape[:2]
     filters, pixels = len(weights), (0, *geometry.spatial)
     if varies(x.bias, pixels) or varies(x.scale, pixels):
@@ -297,7 +309,7 @@ def _by_filter(values: Reals, image: View) -> Reals:
 
 
 def _depthwise(draft: Draft, windows: Stream, source: Fixed, weights: Reals) -> _Product:
-    """For `weights` of shape (channels, taps, 1)."""
+    """Adds a `Depthwise` on a stream of windows. `weights` are (channels, taps, 1)."""
     whole, scale = integer_weights(source, weights[:, :, 0].T)
     windows, unit = _fitting(draft, windows, np.abs(whole).sum(axis=0, dtype=float))
     op = Depthwise(

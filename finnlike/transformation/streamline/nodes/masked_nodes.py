@@ -51,7 +51,10 @@ Result = Masked | Live | None
 
 
 def translate_masked(source: Source, node: NodeProto) -> bool:
-    """Tells whether it has. If not, any mask in the node's inputs counts as numbers."""
+    """Translates a node that brings, passes on or takes away a mask, and tells whether it did.
+
+    If not, any mask in the node's inputs counts as numbers.
+    """
     kind, names = node.op_type, [name for name in node.input if name]
     is_masked = any(isinstance(source.value(name), Masked) for name in names)
     if is_move(node) and not pads_a_constant(node):
@@ -164,7 +167,7 @@ def _concat(source: Source, node: NodeProto) -> Result:
 
 
 def _pointwise(source: Source, node: NodeProto) -> Result:
-    """Of inputs that all have the same elements hidden."""
+    """An elementwise node's masked result, if all its inputs have the same elements hidden."""
     name, shape = node.output[0], source.shape(node.output[0])
     names = [x for x in dict.fromkeys(node.input) if x and not isinstance(source.value(x), Fixed)]
     if source.type(name).dtype.kind in "iu":

@@ -31,7 +31,7 @@ from finnlike.transformation.streamline.values.precision import NOISE
 NORMALIZATIONS = ("LayerNormalization", "RMSNormalization")
 _OF_SQUARES = ("ReduceL2", "ReduceSumSquare")
 
-# Of the sum of squares: the root then has enough bits for rows of small variance too.
+# The width of the sum of squares. Its root then has enough bits for rows of small variance too.
 _SQUARES_BITS = 57
 
 
@@ -44,7 +44,7 @@ class Guard:
     margin: float = 0.0
 
     def times(self, factor: float) -> "Guard":
-        """For squares that are so many times as large."""
+        """The same guard for squares that are so many times as large."""
         return Guard(self.epsilon * factor, self.least * factor, self.margin * math.sqrt(factor))
 
     def divisor(self, squares: float) -> float:
@@ -121,7 +121,7 @@ def _number(source: Source, node: NodeProto, beside: str) -> float | None:
 
 
 def _guard(source: Source, node: NodeProto, previous: str, exponent: float) -> Guard | None:
-    """Of a node that reads this power of the squares."""
+    """The guard that a node stands for, if any. It reads this power of the squares."""
     constant, kind = _number(source, node, previous), node.op_type
     if constant is None or not 0 <= constant < math.inf or exponent not in (1, 0.5):
         return None

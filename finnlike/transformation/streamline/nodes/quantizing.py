@@ -27,7 +27,10 @@ _SMALL_TABLE = 1 << 12
 
 
 def quantized(source: Source, value: Live, quantizer: Quantizer, name: str = "") -> Affine:
-    """`name` is that of the tensor with this value, if there is one."""
+    """Adds the hardware of a quantizer on this value, and gives its result.
+
+    `name` is that of the tensor with this value, if there is one.
+    """
     code = rebuilt(quantizer.code, x=value.expression)
     if name and _has_fixed_ties(source, name, Curve(value.view, code)):
         stored = in_float32(quantizer.code, as_stored(source, name).expression)
@@ -46,7 +49,10 @@ def quantized(source: Source, value: Live, quantizer: Quantizer, name: str = "")
 
 
 def _has_fixed_ties(source: Source, name: str, code: Curve) -> bool:
-    """With no sum since the last quantizer, all float executors settle a tie in the same way."""
+    """Whether all float executors settle this quantizer's ties alike, and a table can too.
+
+    They do if no sum lies between it and the last quantizer.
+    """
     reach = code.view.range
     if reach.most - reach.least >= _FEW_CODES or table_size(code) > _SMALL_TABLE:
         return False

@@ -44,10 +44,10 @@ from finnlike.transformation.streamline.values.forms import (
 )
 from finnlike.transformation.streamline.values.precision import REMEDY, Precision
 
-# In errors of one step.
+# A state below this many errors of one step may be a zero that roundings have moved.
 _RESIDUE = 64
 _FRAMES = 4
-# In place of more quantizers, for which the node has no place.
+# What messages advise instead of more quantizers, for which a recurrent node has no place.
 STATE_REMEDY = (
     "use bounded activations such as Tanh, fewer steps, or a quantized cell such as Brevitas's "
     "QuantLSTM"
@@ -83,7 +83,10 @@ def translate_recurrent(source: Source, node: NodeProto) -> None:
 def _run(
     source: Source, node: NodeProto, direction: Direction, x: Affine, shown: int
 ) -> tuple[list[Affine], CellPoints]:
-    """All steps of the first `shown` states. Later layers take them as exact."""
+    """Adds the `Recurrence` of one direction, and gives all steps of the first `shown` states.
+
+    Later layers take those as exact.
+    """
     draft, x = source.draft, x.moved(direction.run_of)
     if varies(x.scale, (0,)) or varies(x.bias, (0,)):
         x = levelled(draft, centred(draft, x), (0,), bias=False)
@@ -150,14 +153,17 @@ def _run(
 
 
 def _size_in_design(source: Source, run: Affine, error: float) -> float:
-    """Of a state that one step may leave so many codes off."""
+    """The usual size of a state, by probes of the draft. One step leaves it `error` codes off."""
     # What the roundings leave of a zero says nothing about a size.
     ordinary = SELECT(MAXIMUM(X, -X) - _RESIDUE * error, run.expression, 0)
     return source.proof.probes.size(run.view, ordinary)
 
 
 def _size_in_model(source: Source, node: NodeProto, state: int) -> float:
-    """Only the node itself tells a state that is zero from one that those roundings drown."""
+    """The usual size of a state, by running the model's node on random inputs.
+
+    Only that tells a state that is zero from one that the design's roundings drown.
+    """
     rng = np.random.default_rng(0)
 
     def usual(name: str) -> NDArray[Any]:

@@ -82,7 +82,7 @@ def takes_largest(node: NodeProto) -> bool:
 
 
 def extreme_axes(source: Source, node: NodeProto) -> Shape:
-    """Those along which one of the `EXTREMES` or `RANKINGS` compares."""
+    """The axes along which one of the `EXTREMES` or `RANKINGS` compares."""
     if node.op_type in RANKINGS:
         return (_ranked_axis(source, node),)
     if node.op_type == "MaxPoolNHWC":
@@ -131,7 +131,7 @@ def _max_pool(source: Source, node: NodeProto, x: Affine) -> Affine:
 
 
 def _window_sums(draft: Draft, x: Affine, geometry: Geometry) -> Affine:
-    """Padding counts as zero."""
+    """The sum of each window, in which padding counts as zero."""
     if varies(x.bias, geometry.spatial) or varies(x.scale, geometry.spatial):
         x = centred(draft, x)
     x = levelled(draft, x, geometry.spatial, bias=False)

@@ -30,7 +30,7 @@ from finnlike.transformation.streamline.values.precision import beyond_noise
 
 # Taps of no weight that are worth reading, if loops then take the place of a table of positions.
 _SPARE_TAPS = 2
-# With more, a value that is not rounded first and its weights would not fit one integer.
+# With wider weights, their product with a value that is not rounded would not fit an integer.
 _MOST_WEIGHT_BITS = 28
 
 
@@ -90,7 +90,7 @@ def _interpolated(draft: Draft, x: Affine, step: Interpolation) -> Affine:
 
 
 def _whole_weights(draft: Draft, weights: Reals) -> tuple[Integers, float]:
-    """And their unit. Each result's weights still add up to one."""
+    """The weights as integers, and their unit. Those of each result still add up to one."""
     column = np.append(weights, 1.0)[:, None]
     if grid := exact_grid(column) or find_grid(column):
         unit = float(grid[1][0])

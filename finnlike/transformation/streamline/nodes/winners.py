@@ -30,7 +30,7 @@ _FURTHEST = 8  # nodes between a difference and the tensor that both its sides s
 def forks_of_differences(
     nodes: Iterable[NodeProto], is_constant: Callable[[str], bool]
 ) -> dict[str, str]:
-    """For each such difference, the tensor at which its two sides part."""
+    """For each difference such as `x - max(x)`, the tensor at which its two sides part."""
     producers = {name: node for node in nodes for name in node.output}
     forks = {}
     for name, node in producers.items():
@@ -47,7 +47,10 @@ def forks_of_differences(
 def _ancestors(
     name: str, producers: Mapping[str, NodeProto], is_constant: Callable[[str], bool]
 ) -> dict[str, bool]:
-    """Nearest first, each with whether a choice lies between it and the tensor."""
+    """The tensors that lead to this one, nearest first, and whether a maximum lies between.
+
+    A minimum or a TopK counts as one too.
+    """
     found = last = {name: False}
     for _ in range(_FURTHEST):
         nodes = [(producers[x], chosen) for x, chosen in last.items() if x in producers]
@@ -72,7 +75,7 @@ def level_fork(source: Source, name: str) -> None:
 
 
 def level_operands(source: Source, node: NodeProto) -> None:
-    """The same for those of a Max or Min, which need one scale between them."""
+    """Gives the operands of a Max or Min one common scale, so that it rounds none of them."""
     shape = source.shape(node.output[0])
     names = [x for x in node.input if isinstance(source.value(x), Affine | Curve)]
     if len(names) > 1 and all(source.shape(x) == shape for x in names):

@@ -38,7 +38,7 @@ def weights_of(source: Source, node: NodeProto, name: str) -> Fixed:
 
 
 def _declared(source: Source, name: str) -> Declared | None:
-    """From the nearest quantizer, or else from the stored tensor."""
+    """The weights' declared type, from the nearest quantizer or else from the stored tensor."""
     shifted, scale = False, None
     while (node := source.producers.get(name)) is not None and node.input:
         if node.op_type in _WITH_ZERO_POINT:
@@ -69,7 +69,7 @@ def _ends(dtype: np.dtype[np.integer]) -> tuple[int, int]:
 
 
 def _holding(low: int, high: int, shifted: bool) -> DataType:
-    """Hardware holds levels less their zero point, which may be any of them."""
+    """The type for levels in this range, or if `shifted` for those less any one of them."""
     return DataType.for_range(low - high, high - low) if shifted else DataType.for_range(low, high)
 
 

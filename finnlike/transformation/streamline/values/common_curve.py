@@ -25,7 +25,7 @@ _ALIKE = 2.0**-44
 
 @dataclass(frozen=True, eq=False)
 class OfLine:
-    """function(slope * x + offset). Slopes and offsets go by channel."""
+    """A function in the form `function(slope * x + offset)`, with a line for each channel."""
 
     slope: Reals
     offset: Reals
@@ -84,7 +84,10 @@ def is_common(root: Expression) -> bool:
 
 
 def under_ramp(root: Expression) -> tuple[Expression, Ramp] | None:
-    """The least part of which the rest is a line with one clamp, if all channels have that part."""
+    """Splits a function into a curve that all channels share, and a ramp applied to that.
+
+    The curve is the innermost part that will do, and the ramp has one clamp for all channels.
+    """
     found, part = None, root
     while ramp := as_ramp(replaced(root, part, X)):
         if ramp.has_one_clamp and is_common(part):

@@ -107,7 +107,10 @@ def kinks(root: Expression) -> Reals:
 
 
 def taylor_bounds(root: Expression, low: Reals, high: Reals, order: int) -> Reals:
-    """As (order + 1, intervals): the largest |derivative k| / k! in each. Infinite if unknown."""
+    """Bounds on |derivative k| / k! over each interval, as (order + 1, intervals).
+
+    They are infinite where nothing is known.
+    """
     values: dict[Expression, Interval] = {}
     series: dict[Expression, _Series] = {}
     with np.errstate(all="ignore"):
@@ -126,7 +129,7 @@ def taylor_bounds(root: Expression, low: Reals, high: Reals, order: int) -> Real
 
 
 def _through(function: Function, arguments: list[Interval], series: list[_Series]) -> _Series:
-    """The result's series, from order one on."""
+    """The series of a call's result, from order one on, given those of its arguments."""
     orders = range(1, len(series[0]))
     if all(low is high for low, high in arguments):
         return [0.0 for _ in orders]
@@ -163,7 +166,7 @@ def _product(a: _Series, b: _Series) -> _Series:
 
 
 def _composed(derivatives: list[Any], inner: _Series) -> _Series:
-    """From order one on, of a function with these derivatives behind another."""
+    """The series of f(g), from order one on, given the derivatives of f and the series of g."""
     change = [0.0, *inner[1:]]
     power, total = change, [0.0] * len(inner)
     for n, size in enumerate(derivatives, 1):

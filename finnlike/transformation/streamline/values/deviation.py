@@ -57,7 +57,10 @@ def _is_step(function: Function) -> bool:
 def worst_deviation(
     function: Expression, ends: Interval, errors: Reals, step: Expression | None = None
 ) -> Reals:
-    """For each channel, by which all arrays go. With a `step`, only where that is not constant."""
+    """For each channel, how far its input's error can move the function between its `ends`.
+
+    All arrays go by channel. With a `step`, only inputs at which that may jump count.
+    """
     if not errors.any():
         return np.zeros(errors.shape)
     if ramp := as_ramp(function):
@@ -88,7 +91,7 @@ def _of_channels(function: Expression, channel: NDArray[np.intp]) -> Expression:
 
 
 def _deviation(root: Expression, ends: Interval, error: Reals) -> Reals:
-    """Between two inputs in the interval that are no further apart than `error`."""
+    """How far the function can differ between two inputs that are at most `error` apart."""
     known: dict[Expression, Interval] = {}
     moved: dict[Expression, Any] = {}
     with np.errstate(all="ignore"):
@@ -112,7 +115,10 @@ def _deviation(root: Expression, ends: Interval, error: Reals) -> Reals:
 
 
 def _in_domain(function: Function, x: Interval) -> Interval:
-    """A root or a logarithm starts where it is steepest. Before that, the model has no value."""
+    """The interval without what lies below the function's domain, where the model has no value.
+
+    The domain of a root or a logarithm starts where it is steepest.
+    """
     if function.steepest is None or x[0] is x[1]:
         return x
     return np.where(np.isnan(function.at(x[0])), function.steepest, x[0]), x[1]
@@ -121,6 +127,7 @@ def _in_domain(function: Function, x: Interval) -> Interval:
 def _through(
     function: Function, arguments: Sequence[Interval], moved: Sequence[Any], result: Interval
 ) -> Any:
+    """How far a call's result can move, if its arguments move by up to `moved`."""
     if function.steepest is not None:
         ((low, high),), (error,) = arguments, moved
         x = np.clip(function.steepest, low, high)

@@ -24,7 +24,11 @@ from finnlike.transformation.streamline.values.forms import EXACT, Stream
 
 
 def inherited_errors(op: HardwareOp, inputs: Sequence[Stream]) -> Reals:
-    """Whoever rounds adds that error, and whoever is not linear answers for its inputs' errors."""
+    """Bounds on the errors that an operator's output has from those of its inputs.
+
+    The caller adds the error of any rounding. Before an operator that is not linear, it accounts
+    for the inputs' errors itself, and passes them as exact.
+    """
     if not any(stream.errors.any() for stream in inputs):
         return EXACT
     x = inputs[0]

@@ -20,8 +20,10 @@ Interval = tuple[Reals, Reals]
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """Without `bounds`, it never falls when an argument rises.
+    """An elementary function, with what the analyses need to know of it.
 
+    `bounds` encloses its results over intervals. Without that, it must never fall when an argument
+    rises.
     A smooth function of one argument says where it is `steepest`; its slope only falls from there.
     One that `is_noise` does no more than the model's own rounding to its float type.
     """
@@ -99,7 +101,7 @@ def constants_of(root: Expression) -> list[Constant]:
 def rebuilt(
     root: Expression, constants: Callable[[Reals], Reals] | None = None, x: Expression = X
 ) -> Expression:
-    """With each constant that is not a scalar mapped, and `x` in place of the variable."""
+    """A copy of the expression with `x` for the variable, and array constants mapped."""
     new: dict[Expression, Expression] = {}
     for part in in_order(root):
         if isinstance(part, Call):
@@ -204,7 +206,10 @@ def _erf(x: Reals) -> Reals:
 
 
 def cancelling_sum(a: Reals, b: Reals) -> Reals:
-    """Terms that cancel but for float64's rounding give zero, whose sign decides some levels."""
+    """a + b, but exactly zero where the terms cancel except for float64's rounding.
+
+    The sign of what would be left decides some levels.
+    """
     total = a + b
     return np.where(np.abs(total) < np.abs(b) * 2.0**-49, 0.0, total)
 
@@ -266,7 +271,7 @@ def never_falls(root: Expression) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Ramp:
-    """clip(slope * x + offset, low, high)."""
+    """A clamped line: clip(slope * x + offset, low, high)."""
 
     slope: Reals
     offset: Reals
@@ -279,7 +284,7 @@ class Ramp:
 
     @property
     def has_one_clamp(self) -> bool:
-        """For all elements, as a `Requantize` has."""
+        """Whether all elements have the same limits, as a `Requantize` needs."""
         return all(bool((end == end.flat[0]).all()) for end in (self.low, self.high))
 
 

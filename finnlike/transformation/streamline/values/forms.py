@@ -49,7 +49,7 @@ class Stream:
     errors: Reals = field(default_factory=lambda: EXACT)
 
     def errors_per(self, channels: int) -> Reals:
-        """Of the elements whose position is c modulo `channels`, for each c."""
+        """For each c below `channels`, the largest error at positions that are c modulo that."""
         common = math.gcd(channels, self.errors.size)
         return np.tile(self.errors.reshape(-1, common).max(axis=0), channels // common)
 
@@ -65,7 +65,7 @@ class Stream:
 
 
 class _IndexField:
-    """Takes an array of positions too, and keeps it as an `Index`."""
+    """The field `View.index`, which makes an `Index` of any array that it is given."""
 
     def __get__(self, view: "View | None", owner: type) -> Index:
         if view is None:
@@ -127,14 +127,14 @@ class View:
 
     @cached_property
     def errors(self) -> Reals:
-        """Of each element, in a shape that broadcasts. Padding has none."""
+        """The error bound of each element, in a shape that broadcasts. Padding has none."""
         errors = self.stream.errors
         alike = not np.ptp(errors) and not (errors.any() and self.has_padding)
         own = errors[0] if alike else self.stream.errors_at(self.index.compact(errors.size))
         return compact(own, self.index.ndim)
 
     def as_exact(self) -> "View":
-        """The same integers, for a reader that answers for their errors."""
+        """The same integers without their errors, for a caller that accounts for those itself."""
         if not self.stream.errors.any():
             return self
         return replace(self, stream=replace(self.stream, errors=EXACT))
@@ -174,7 +174,7 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """scale * integer + bias."""
+    """A tensor that is scale * integer + bias."""
 
     view: View
     scale: Reals
@@ -210,7 +210,7 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Any other function of one integer."""
+    """A tensor whose elements are each a function of one integer, other than a line."""
 
     view: View
     expression: Expression
@@ -316,7 +316,7 @@ Move = Callable[[Any], Any]
 
 
 def compact(values: ArrayLike, rank: int) -> Reals:
-    """With `rank` axes, of size 1 wherever the values do not vary."""
+    """The values with `rank` axes, of size 1 wherever they do not vary."""
     array = np.asarray(values, np.float64)
     array = array.reshape((1,) * (rank - array.ndim) + array.shape)
     for axis in range(array.ndim):

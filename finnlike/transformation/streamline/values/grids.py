@@ -49,8 +49,9 @@ def find_grid(columns: Reals) -> Grid | None:
 
 
 def common_unit(scales: Reals, reach: Reals, negligible: float = 0.0) -> Grid | None:
-    """For each column of scales, whose integers reach so far, a unit that keeps float32 noise.
+    """Integers and a unit for each column of scales, if they are within float32's noise.
 
+    `reach` is the largest size of the integer that each scale multiplies.
     A term may be further off, by a `negligible` share of the largest.
     """
     grid = find_grid(scales)
@@ -82,6 +83,7 @@ def exact_grid(columns: Reals, bits: int = _EXACT_BITS) -> Grid | None:
 
 
 def _nearly(columns: Reals, most: int) -> Grid | None:
+    """A grid of up to `most` steps for each column that fits within noise, if there is one."""
     units = []
     for column in columns.T:
         sizes = np.unique(np.abs(column[column != 0]))

@@ -31,7 +31,7 @@ class Index(NDArrayOperatorsMixin):
     """Stands in for an array of positions, in which -1 pads. It is immutable."""
 
     def __init__(self, shape: Sequence[int], loops: Iterable[Positions], start: int = 0) -> None:
-        """A negative entry of a loop pads."""
+        """`loops` are lines of offsets from `start`, outermost first. A negative one pads."""
         self.shape: Shape = tuple(map(int, shape))
         self._loops: list[Positions] = []  # the least offset of each is 0
         for line in loops:
@@ -75,7 +75,7 @@ class Index(NDArrayOperatorsMixin):
 
     @property
     def least(self) -> int:
-        """Apart from padding. It is -1 if there is nothing else, and so is `most`."""
+        """The least position that is not padding. Like `most`, it is -1 if there is none."""
         return max(self._start, -1)
 
     @property
@@ -132,7 +132,10 @@ class Index(NDArrayOperatorsMixin):
         return _modulo(Index(shape, _chained(kept), self._start).array(), period)
 
     def residues(self, period: int, shape: Shape) -> Positions:
-        """Positions modulo `period`, in this shape. A last axis has all that its 1s stand for."""
+        """The positions modulo `period`, gathered along the axes where `shape` is 1.
+
+        The result has that shape, and a last axis that lists what was gathered.
+        """
         kept = [axis for axis, size in enumerate(shape) if size > 1]
         turned = self.transpose([*kept, *(axis for axis in range(self.ndim) if axis not in kept)])
         parts = turned._cut_into([math.prod(shape), self.size // math.prod(shape)])
@@ -256,7 +259,7 @@ class Index(NDArrayOperatorsMixin):
         return function(*map(_listed, inputs), **{k: _listed(v) for k, v in options.items()})
 
     def _with(self, shape: Sequence[int], loops: Iterable[Positions]) -> "Index":
-        """With loops that are in their normal form already."""
+        """An index with the same start and these loops, whose least offsets are 0 already."""
         result = Index(shape, (), self._start)
         result._loops = list(loops)
         return result

@@ -32,18 +32,18 @@ class KeptBits:
     value: int = LEAST_BITS
 
     def for_spread(self, ratio: float) -> "KeptBits":
-        """Such that the smaller of two values this far apart has all of float32's digits."""
+        """Enough bits that the smaller of two values in this ratio has float32's digits."""
         wanted = 26 + math.ceil(math.log2(min(max(ratio, 1), 2.0**MOST_BITS)))
         return KeptBits(min(max(self.value, wanted), MOST_BITS))
 
     @property
     def term(self) -> int:
-        """Of a part of a sum or of a join."""
+        """The bits of one term of a sum, or of one part of a join."""
         return min(self.value + 6, MOST_BITS + 2)
 
     @property
     def exact(self) -> int:
-        """Of whole multiples, which are worth more bits since they add no error."""
+        """The bits allowed where scaling by whole numbers avoids any rounding."""
         return min(self.value + 14, 56)
 
     @property
@@ -53,7 +53,7 @@ class KeptBits:
 
     @property
     def fraction(self) -> int:
-        """Behind the point, of a quotient of at most one."""
+        """The bits behind the point of a quotient that is at most one."""
         return self.value - 6
 
 
@@ -67,7 +67,7 @@ class Precision:
         return KeptBits(self.bits.get(node, LEAST_BITS))
 
     def widened(self, wishes: Iterable[tuple[Iterable[str], int]]) -> "Precision":
-        """With so many more bits for each group of nodes, as far as there are any."""
+        """A precision with more bits, up to `MOST_BITS`, for each pair of nodes and bits."""
         bits = dict(self.bits)
         for nodes, more in wishes:
             for node in nodes:

@@ -41,7 +41,7 @@ _LEVELS: dict[int, tuple[int, int]] = {
 
 @dataclass(frozen=True, eq=False)
 class Quantizer:
-    """Its result is scale * code(x) + bias, where the code is a whole number."""
+    """A quantizer in the form scale * code(x) + bias, where the code is a whole number."""
 
     code: Expression
     scale: Reals
@@ -158,7 +158,7 @@ def _multi_threshold(use: Use) -> Quantizer:
 
 
 def _quotient(use: Use, scale: Reals) -> Expression:
-    """A division in 16 bits is coarse enough to move the steps, so it is followed exactly."""
+    """x / scale. A division in 16 bits can move the steps, so its rounding is followed."""
     precision = stated_precision(attributes(use.node))
     if precision is None or precision.itemsize > 2:
         return X / scale
