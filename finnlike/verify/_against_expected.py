@@ -16,7 +16,7 @@ from finnlike.verify._other_executors import OtherTies, optimised_outputs
 from finnlike.verify._source_run import SourceRun, distance, within
 from finnlike.verify._trend import Trend
 
-# Allowances of an output, which leave room for the design and for the other executor.
+# An output may be off by so many allowances, since the design and the other executor both err.
 _ALLOWANCES = 4
 # Runs of a frame that is off: at least, and before it is found wrong.
 _FEWEST_RUNS, _MOST_RUNS = 8, 64
@@ -27,7 +27,7 @@ _BLURRED = 0.25
 
 
 class _Output:
-    """One output on some frames, with a row for each."""
+    """One output as the design, the user and the model have it, with a row for each frame."""
 
     def __init__(self, ours: Array, expected: Array, model: Array, noise: Array, size: float):
         self.ours, self.expected, self.model, self.noise = (
@@ -36,29 +36,34 @@ class _Output:
         )
         self.size = size
         self.matches = within(self.ours, self.expected, self.noise).all(axis=1)
-        # How far the expected values are from the model's, and the most that ties have moved those.
+        # How far the expected values are from the model's, and how far ties have moved the model's.
         self.off = self.lengths(self.expected, self.model, slice(None))
         self.reach = np.zeros(self.off.shape)
 
     def lengths(self, a: Array, b: Array, frames: Array | slice) -> Array:
-        """For each frame, the largest difference beyond noise, and the length of them all."""
+        """For each frame, the largest and the Euclidean distance of `a` from `b`, less noise."""
         gaps = np.maximum(distance(a.reshape(b.shape), b) - self.noise[frames], 0)
         return np.stack([gaps.max(axis=1), np.linalg.norm(gaps, axis=1)], axis=1)
 
     @property
     def explained(self) -> Array:
+        """Which frames match, or are off by no more than ties could move them."""
         by_ties = (self.off <= _MARGIN * self.reach) & np.isfinite(self.off)
         return np.asarray(self.matches | by_ties.all(axis=1))
 
     @property
     def blurred(self) -> Array:
+        """Which frames differ, and may differ by so much that they prove nothing."""
         off = self.lengths(self.expected, self.model, slice(None))
         leeway = np.maximum(_MARGIN * self.reach, off)[:, 0]
         return np.asarray(~self.matches & (leeway > _BLURRED * self.size))
 
 
 class ExpectedOutputs:
-    """Takes the frames piece by piece. A model that is streamlined has no ties to measure."""
+    """Compares the design's outputs with the expected ones, some frames at a time.
+
+    If the source is `streamlined` already, it has no ties to measure.
+    """
 
     def __init__(self, source: ModelWrapper, expected: Tensors, *, streamlined: bool) -> None:
         self._source, self._executor = source, Executor(source)
@@ -82,7 +87,8 @@ class ExpectedOutputs:
         if not self._streamlined and _unexplained(outputs).size:
             self._try_onnxruntime(feed, outputs)
             self._measure_ties(run, noise, outputs)
-        for frame in _unexplained(outputs)[:1]:
+        if (wrong := _unexplained(outputs)).size:
+            frame = wrong[0]
             name, y = next((name, y) for name, y in outputs.items() if not y.explained[frame])
             raise VerificationError(self._fault(name, y, frame, first))
         for name, y in outputs.items():
@@ -103,6 +109,7 @@ class ExpectedOutputs:
         return {"expected_compared": self._compared, "expected_equal": self._equal}
 
     def _try_onnxruntime(self, feed: Tensors, outputs: dict[str, _Output]) -> None:
+        """Measures frames from onnxruntime's optimised outputs, where those are the closer."""
         frames = _unexplained(outputs)
         results = optimised_outputs(self._source, {name: x[frames] for name, x in feed.items()})
         if results is None:
@@ -112,7 +119,10 @@ class ExpectedOutputs:
             y.off[frames] = np.where(off[:, 1:] < y.off[frames, 1:], off, y.off[frames])
 
     def _measure_ties(self, run: SourceRun, noise: FloatNoise, outputs: dict[str, _Output]) -> None:
-        """Until all frames are explained, or one has had all its runs."""
+        """Finds how far other ties move each unexplained frame, by running it again.
+
+        It stops at the first frame that stays unexplained after all its runs.
+        """
         frames, ties = _unexplained(outputs), OtherTies(run, noise)
         if not (frames.size and ties.possible):
             return

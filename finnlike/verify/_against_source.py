@@ -32,7 +32,10 @@ from finnlike.verify.random_frames import random_frames
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """`ties` counts the levels and steps that differ, and `near_tie` marks the frames with any."""
+    """The differences between a design and its model that rounding explains.
+
+    `ties` counts the levels and steps that differ, and `near_tie` marks the frames with any.
+    """
 
     ties: int
     near_tie: NDArray[np.bool_]
@@ -45,7 +48,9 @@ def compare_with_source(
     feed: Tensors,
     first: int = 0,
 ) -> Agreement:
-    """`first` is the number of the first frame.
+    """Raises at the first node where the design differs by more than rounding explains.
+
+    `first` is the number of the first frame, for messages.
 
     Where a model is cut for the host, the design is held to the tensors at the cut. From those on,
     the host must give exactly what the model's nodes make of them.
@@ -79,7 +84,7 @@ def compare_with_source(
 
 @dataclass(frozen=True)
 class _Frames:
-    """For messages. To the cell of a recurrent `node`, each of its `steps` is a frame."""
+    """Names frames and nodes in messages. In a recurrent `node`'s cell, a step is a frame."""
 
     first: int
     node: NodeProto | None = None
@@ -94,6 +99,8 @@ class _Frames:
 
 
 class _Comparison:
+    """Runs a model and its design side by side, and compares them at each checkpoint."""
+
     def __init__(
         self,
         source: ModelWrapper,
@@ -110,7 +117,7 @@ class _Comparison:
         self._tolerances = Tolerances(self._run, on_host, usual)
         self._streams = streams
         self._just_run: list[Layer] = []
-        self._vouched: set[str] = set()  # streams that stand for an earlier tensor
+        self._vouched: set[str] = set()  # streams that an earlier tensor was checked on
         # For a tensor, the first difference on its way that breaks no promise in itself.
         self._suspicions: dict[str, str] = {}
         self._ties = np.zeros(frame_count(feed), np.int64)
@@ -147,7 +154,10 @@ class _Comparison:
         self._require(within(ours, theirs, 0), f"the output {name!r}", name, ours, theirs)
 
     def _check_recurrent(self, node: NodeProto, checkpoints: Mapping[str, Checkpoint]) -> None:
-        """Each step from the design's own state, and then the whole. The model goes on from it."""
+        """Checks each step, starting from the design's own state, and then the whole sequence.
+
+        Later nodes of the model read the design's result.
+        """
         points = {n: checkpoints[x] for n, x in enumerate(node.output) if x in checkpoints}
         if not points:
             return
@@ -191,6 +201,7 @@ class _Comparison:
         self._count(inner._ties)
 
     def stream(self, wanted: str) -> IntArray:
+        """The values of a stream. The layers before it are run as they are needed."""
         design, pending = self._design, [wanted]
         while wanted not in self._streams:
             layer = design.writers[pending[-1]]
@@ -270,6 +281,7 @@ class _Comparison:
         self._ties += ties.reshape(len(self._ties), -1).sum(axis=1)
 
     def _force(self, point: Checkpoint, levels: Array) -> None:
+        """Puts the model's levels into the design's stream, as far as that can carry them."""
         view = point.value.view
         stream, ours = view.stream, self._streams[view.stream.name]
         values = ours.astype(np.int64)
@@ -279,7 +291,7 @@ class _Comparison:
         self._streams[stream.name] = possible.astype(container(stream.datatype))
 
     def _adopt(self, name: str, ours: Array, ties: Array) -> None:
-        """Where the design keeps its side of a tie, the model goes on with that."""
+        """Gives the model the design's values at these `ties`, for later nodes to read."""
         if ties.any():
             theirs = self._values[name]
             whole = ours if theirs.dtype.kind == "f" else np.rint(ours)
@@ -318,7 +330,7 @@ class _Comparison:
 
 
 def _equally_good(node: NodeProto, x: Array, window: Array, ours: Array, theirs: Array) -> Array:
-    """Whether our index is as good as the source's, within doubt."""
+    """Whether the index that the design ranks scores like the model's, within the `window`."""
     axis = axis_of(node, x)
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
     valid = (ours >= 0) & (ours < x.shape[axis])

@@ -23,7 +23,10 @@ _KEEPING_MASKS = {"LogSoftmax", *POINTWISE, *_kinds.REARRANGING, *_kinds.EXTREME
 
 
 class Allowances:
-    """No tensor counts as smaller than its `usual` size, however faint the frames are."""
+    """The size of each tensor of a run, and the error that fixed point may add to it.
+
+    No tensor counts as smaller than its `usual` size, however faint the frames are.
+    """
 
     def __init__(self, run: SourceRun, usual: Mapping[str, float]) -> None:
         self._run, self._usual = run, usual
@@ -45,15 +48,16 @@ class Allowances:
         return self._sizes[name]
 
     def magnitudes(self, name: str) -> Array:
-        """With zero in place of masks, infinities and NaNs."""
+        """The tensor's absolute values, with zero in place of masks, infinities and NaNs."""
         sizes = np.abs(self._run.values[name].astype(np.float64))
         return np.where(sizes < (_LEAST_SCALED_MASK if name in self._masked else np.inf), sizes, 0)
 
     def of_size(self, name: str) -> float:
+        """The error that is allowed as a share of the tensor's size."""
         return OF_SIZE * self.size(name)
 
     def at_step(self, node: NodeProto, position: int = 0) -> Array | float:
-        """For an input of a node that rounds or decides."""
+        """The error that is allowed in an input of a node that rounds or decides."""
         values, kind, name = self._run.values, node.op_type, node.input[position]
         y, settings = values[node.output[0]], attributes(node)
         if kind in {"QuantAvgPool2d", *_kinds.TO_WHOLE} or (kind == "Cast" and y.dtype.kind != "b"):
@@ -75,7 +79,10 @@ class Allowances:
         return allowed
 
     def at_normalization(self, node: NodeProto) -> dict[str, float]:
-        """For the input that the node normalizes, alone or with other nodes, if there is one."""
+        """The error that is allowed in the input that a node normalizes, by that input's name.
+
+        The node may be one of several that spell a normalization out. Empty for any other.
+        """
         run = self._run
         if node.op_type in NORMALIZATIONS:
             return {node.input[0]: self.of_size(node.input[0])}

@@ -23,7 +23,7 @@ def is_short(values: Array) -> bool:
 
 
 def is_exact(run: SourceRun, node: NodeProto) -> bool:
-    """For a node whose inputs carry no error."""
+    """Whether the node rounded nothing, given that its inputs carry no error."""
     y, kind = run.values[node.output[0]], node.op_type
     if not (is_short(y) and all(is_short(run.values[name]) for name in node.input if name)):
         return False

@@ -41,7 +41,10 @@ def rounding(values: Array) -> Array:
 
 
 class FloatNoise:
-    """`bounds` has no entry for a tensor that is exact. Steps pass on none of their input's."""
+    """Follows a run node by node, and keeps in `bounds` the float error of each tensor.
+
+    An exact tensor has no entry. A node that rounds or decides passes on no error of its input.
+    """
 
     def __init__(self, run: SourceRun) -> None:
         self._run, self._values = run, run.values
@@ -53,7 +56,7 @@ class FloatNoise:
         return name not in self.bounds and is_short(self._values[name])
 
     def window(self, node: NodeProto, position: int = 0) -> Array:
-        """The doubt around an input of a node that rounds or decides."""
+        """How far an input of a node that rounds or decides may be from its true value."""
         name, kind = node.input[position], node.op_type
         x, offset = self._values[name], _NONE
         if kind in ("Quant", "IntQuant", "Trunc"):
@@ -66,7 +69,10 @@ class FloatNoise:
         return np.where(doubt > 0, doubt + _SINGLE * np.abs(offset), np.zeros(x.shape))
 
     def follow(self, node: NodeProto, more: Mapping[str, float] | None = None) -> None:
-        """`more` is added to the doubt in these inputs, for this node alone."""
+        """Finds the bounds of a node's outputs.
+
+        `more` is further error in some of its inputs, which counts for this node alone.
+        """
         more, bounds = more or {}, self.bounds
         self.bounds = bounds | {
             name: np.broadcast_to(self._bound(name) + by, self._values[name].shape)
@@ -87,7 +93,7 @@ class FloatNoise:
             self._roots[node.output[0]] = set().union(*map(self._roots_of, inputs))
 
     def _results(self, node: NodeProto) -> list[Array]:
-        """A bound for each of the first outputs that have one."""
+        """The bounds of the node's outputs, in order. Outputs beyond the list are exact."""
         run, kind = self._run, _kinds.kind_of(node)
         y = self._values[node.output[0]]
         certain = self.bounds.keys().isdisjoint(node.input)
@@ -124,7 +130,7 @@ class FloatNoise:
         return [self._through_any(node)]
 
     def _of_recurrent(self, node: NodeProto) -> list[Array]:
-        """A quantizer's levels, or the roundings of all steps, which add as squares."""
+        """The bounds of a recurrent node: one rounding if it is quantized, else one a step."""
         ys = [self._values[name] for name in node.output]
         if node.op_type == QUANTIZED:
             return [] if all(map(is_short, ys)) else [*map(rounding, ys)]
@@ -132,7 +138,7 @@ class FloatNoise:
         return [math.sqrt(steps) * _SINGLE * np.maximum(np.abs(y, dtype=float), 1) for y in ys]
 
     def _units(self, node: NodeProto) -> list[str]:
-        """What a quantizer's or a table's results are made of."""
+        """The input that a quantizer's or a lookup's results are made of: its scale or table."""
         return list(node.input[:1] if self._run.is_lookup(node) else node.input[1:2])
 
     def _bound(self, name: str) -> Array:
@@ -149,7 +155,7 @@ class FloatNoise:
     def _through_pointwise(self, node: NodeProto) -> Array:
         run, kind = self._run, node.op_type
         y = self._values[node.output[0]]
-        if kind == "Relu":  # As below, but it is on most models' longest path.
+        if kind == "Relu":  # A shortcut of the general case, since most models have many.
             x, doubt = self._values[node.input[0]], self._bound(node.input[0])
             return np.where(x > -doubt, doubt if doubt.ndim else rounding(y), 0)
         centre, own = run.real(node), rounding(y)
@@ -192,9 +198,8 @@ class FloatNoise:
         # The partial sums are rounded like a random walk, in float32 at least. They can be far
         # larger than the result, where terms of one sign come first.
         walk = _SINGLE * math.sqrt(terms) / 2
-        doubt = self._doubt(node.input[data]) + (walk + _SINGLE * terms / 64) * np.abs(
-            x, dtype=float
-        )
+        of_partial_sums = (walk + _SINGLE * terms / 64) * np.abs(x, dtype=float)
+        doubt = self._doubt(node.input[data]) + of_partial_sums
         factors = {data: doubt}
         if kind in _kinds.WEIGHTED:
             factors[1 - data] = weights
@@ -251,7 +256,7 @@ class FloatNoise:
         return np.asarray(np.minimum(np.hypot(weighted, y * shared) + own * y, 1) + _SINGLE**2)
 
     def _through_any(self, node: NodeProto) -> Array:
-        """Of an operator that is not known here: its answer to doubt, and a long sum's rounding."""
+        """The bound for an unknown operator: its inputs' effect, and a long sum's rounding."""
         y = self._values[node.output[0]]
         largest = rounding(y).max(axis=tuple(range(1, y.ndim)), keepdims=True)
         bound: Array = (1 + math.sqrt(y[0].size) / 8) * largest
@@ -267,7 +272,7 @@ class FloatNoise:
 
 
 def of_pointwise(run: SourceRun, node: NodeProto, name: str, doubt: Array, centre: Array) -> Array:
-    """How far an elementwise result moves from its centre, with this doubt in one input."""
+    """How far an elementwise result moves from `centre`, if input `name` is off by `doubt`."""
     low, high = (run.real(node, name, sign * doubt) for sign in (-1, 1))
     if node.op_type != "Log":  # A root ends at zero, where a logarithm has no bound.
         low = np.where(np.isnan(low), centre, low)
@@ -275,6 +280,7 @@ def of_pointwise(run: SourceRun, node: NodeProto, name: str, doubt: Array, centr
 
 
 def rearranged(run: SourceRun, node: NodeProto, doubts: dict[str, Array]) -> list[Array]:
+    """The errors of the outputs of a node that only moves elements."""
     data = range(len(node.input) if node.op_type == "Concat" else 1)
     replaced = {position: doubts.get(node.input[position], _NONE) for position in data}
     replaced |= {2: _NONE} if node.op_type == "Pad" else {}
@@ -282,7 +288,7 @@ def rearranged(run: SourceRun, node: NodeProto, doubts: dict[str, Array]) -> lis
 
 
 def of_extreme(run: SourceRun, node: NodeProto, doubt: Array) -> Array:
-    """Only elements that could win count, so that a mask's doubt does not."""
+    """The error of a maximum or minimum. Only elements that could win count, so no mask does."""
     x, y = run.values[node.input[0]], run.values[node.output[0]]
     sign = -1 if node.op_type == "ReduceMin" else 1
     # The rounding keeps a doubt from vanishing in float32.
@@ -293,7 +299,7 @@ def of_extreme(run: SourceRun, node: NodeProto, doubt: Array) -> Array:
 def _root_of_squares(
     run: SourceRun, node: NodeProto, factors: dict[int, Array], weight: float
 ) -> Array:
-    """Of the terms of a sum, with these in place of its inputs, and no bias."""
+    """The root of the squared terms of a node's sums, with `factors` as inputs and no bias."""
     squares: dict[int, Array] = {2: _NONE} if node.op_type in _kinds.WEIGHTED else {}
     scale = math.sqrt(weight)
     for position, values in factors.items():

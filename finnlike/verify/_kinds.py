@@ -33,7 +33,7 @@ ARITHMETIC = CORRECTLY_ROUNDED | {"BatchNormalization", "Mean", "Sum"}
 
 
 def kind_of(node: NodeProto) -> str:
-    """Its operator, unless an attribute takes it out of that one's group."""
+    """The node's operator type, or `INTERPOLATION` for a Resize that does more than copy."""
     return INTERPOLATION if interpolates(node) else node.op_type
 
 

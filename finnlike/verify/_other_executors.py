@@ -30,7 +30,10 @@ class OtherTies:
         return bool(self._windows) or any(node.op_type == QUANTIZED for node in self._run.nodes)
 
     def tensors(self, frames: Array, trial: int) -> Tensors:
-        """In the first two trials all ties go one way, and then each goes its own."""
+        """All tensors of the model on these frames, with ties decided anew.
+
+        In the first two trials all ties go one way, and then each goes its own.
+        """
         run = self._run
         feed = {name: run.values[name][frames] for name in run.executor.input_names}
         other = SourceRun(run.executor, run.nodes, feed)
@@ -51,7 +54,7 @@ class OtherTies:
 
 
 def optimised_outputs(source: ModelWrapper, feed: Tensors) -> Tensors | None:
-    """Those of onnxruntime as it comes, if it can run the model.
+    """The outputs by onnxruntime with its default optimisations, or None if it fails.
 
     Its fused kernels round biases and quantize activations, which is more than float noise.
     """

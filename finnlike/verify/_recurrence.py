@@ -72,7 +72,7 @@ class RecurrentRun:
         return Steps(feed, streams, runs)
 
     def outputs(self, nudge: Callable[[str, Array], Array] | None = None) -> list[Array]:
-        """By the cells, in which `nudge` may change any tensor."""
+        """The node's outputs, computed step by step. `nudge` may change any tensor of a cell."""
         runs = [
             each.states(each.run_of(self._x), self._starts(each), nudge) for each in self.directions
         ]

@@ -17,7 +17,10 @@ from finnlike.verify import _kinds
 
 
 class SourceRun:
-    """A value that is changed in `values` during the walk is what later nodes read."""
+    """One run of the source model, which keeps every tensor in `values`.
+
+    A value that is changed in `values` during the walk is what later nodes read.
+    """
 
     def __init__(self, executor: Executor, nodes: list[NodeProto], feed: Tensors) -> None:
         self.executor, self.is_constant = executor, executor.is_constant
@@ -26,7 +29,7 @@ class SourceRun:
         self.values: dict[str, Array] = {**executor.constants, **feed}
 
     def walk(self) -> Iterator[NodeProto]:
-        """Each node, once it has run."""
+        """Runs the nodes in order, and yields each once its results are in `values`."""
         for node in self.nodes:
             self.keep(node, self.answer(node, {}))
             yield node
@@ -41,7 +44,10 @@ class SourceRun:
     def answer(
         self, node: NodeProto, replaced: Mapping[int, Array | float], dtype: type | None = None
     ) -> list[Array]:
-        """With other values for the inputs at these positions, in their own type or in this one."""
+        """The node's results if the inputs at some positions are `replaced`. Nothing is kept.
+
+        The replacements are cast to `dtype`, or else to the types of those inputs.
+        """
         inputs = [self.values[name] if name else None for name in node.input]
         for position, values in replaced.items():
             original = inputs[position] if position < len(inputs) else None
@@ -52,7 +58,7 @@ class SourceRun:
         return self.executor.run_node(node, inputs)
 
     def real(self, node: NodeProto, nudged: str = "", by: Array | float = 0.0) -> Array:
-        """The result of an elementwise node in float64, with one of its inputs moved."""
+        """The result of an elementwise node in float64, with the input `nudged` moved `by`."""
         y = self.values[node.output[0]]
 
         def argument(name: str) -> Constant:
@@ -63,12 +69,14 @@ class SourceRun:
         if node.op_type == "Cast" and y.dtype.kind != "b":
             result = evaluate(argument(node.input[0]))
         else:
-            shape = self.values[node.input[0]].shape[not self.is_constant(node.input[0]) :]
+            shape = self.values[node.input[0]].shape
+            if not self.is_constant(node.input[0]):
+                shape = shape[1:]  # without the axis of frames
             result = evaluate(pointwise(node, arguments, shape))
         return np.trunc(result) if y.dtype.kind in "iu" else result
 
     def resized(self, node: NodeProto, values: Array, *, sizes: bool = False) -> Array:
-        """Other values through an interpolation. With `sizes`, no weight is negative."""
+        """What a Resize makes of other values. With `sizes`, its weights count as positive."""
         values = np.broadcast_to(values, self.values[node.input[0]].shape)
         for step in self.interpolations(node):
             weights = np.abs(step.weights) if sizes else step.weights
@@ -80,7 +88,7 @@ class SourceRun:
         return interpolations(attributes(node), x.shape[1:], *parameters)
 
     def aligned(self, name: str, values: Array, result: Array) -> Array:
-        """Values in the shape of an input, so that they broadcast against an elementwise result."""
+        """Values in the shape of input `name`, with axes added to broadcast against `result`."""
         if self.is_constant(name):
             return values
         return np.expand_dims(values, tuple(range(1, 1 + result.ndim - values.ndim)))
@@ -89,7 +97,7 @@ class SourceRun:
         return node.op_type == "Gather" and self.is_constant(node.input[0])
 
     def is_step(self, node: NodeProto) -> bool:
-        """Whether it is elementwise and no quantizer, and yet its result jumps."""
+        """Whether the node is elementwise and its result jumps, though it is no quantizer."""
         if node.op_type not in POINTWISE:
             return False
         if node.op_type == "Cast":
@@ -99,13 +107,16 @@ class SourceRun:
 
 
 def axis_of(node: NodeProto, x: Array) -> int:
-    """Of a ranking, a Softmax or a normalization, in an array that has the frames first."""
+    """The axis of a ranking, a Softmax or a normalization, in an array with the frames first."""
     axis: int = attributes(node).get("axis", 0 if node.op_type.startswith("Arg") else -1)
     return axis % (x.ndim - 1) + 1
 
 
 def distance(a: Array, b: Array) -> Array:
-    """Zero between like infinities and between NaNs, and infinite from those to all else."""
+    """The absolute difference, with a meaning for infinities and NaNs too.
+
+    It is zero between like infinities and between NaNs, and infinite from those to all else.
+    """
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     with np.errstate(invalid="ignore", over="ignore"):
         gap: Array = np.abs(a - b)
@@ -116,7 +127,7 @@ def distance(a: Array, b: Array) -> Array:
 
 
 def within(a: Array, b: Array, tolerance: Array | float) -> Array:
-    """No tolerance covers an infinity or a NaN that the other side lacks."""
+    """Where `a` and `b` are close. No tolerance covers an infinity or a NaN on one side only."""
     gap = distance(a, b)
     close: Array = (gap <= tolerance) & np.isfinite(gap)
     return close

@@ -23,14 +23,17 @@ from finnlike.verify._source_run import SourceRun, axis_of, distance
 _FLOAT64_NOISE = 2.0**-40
 _CLAMPS = frozenset({"Clip", "Max", "Min", "Relu"})
 _COMBINING = _kinds.WEIGHTED | _kinds.SUMS | _kinds.EXTREMES | {_kinds.INTERPOLATION}
-# In allowances of a tensor's size, since that of the step after the clamp may be the larger.
+# A value within so many allowances of zero may be clamped otherwise. One is too few, since the
+# step after the clamp may allow more.
 _NEAR_A_CLAMP = 16
 _TINY = 1e-30
 _NONE = np.zeros(())
 
 
 class Tolerances:
-    """Follows a run node by node. `on_host` has the results of nodes that follow the fabric.
+    """Follows a run node by node, and says what error each tensor may have.
+
+    `on_host` has the results of the nodes that the host runs after the fabric.
 
     `jumps` says how far a tensor moves if the ties before it, which nothing has settled yet, go the
     other way. It has no entry where there are none.
@@ -52,7 +55,11 @@ class Tolerances:
         self._from_winners = forks_of_differences(run.nodes, run.is_constant)
 
     def follow(self, node: NodeProto, *, checked: bool) -> None:
-        """The ties of a node whose levels are `checked` are settled there."""
+        """Takes in a node that has just run.
+
+        If its levels are `checked` against the design, its ties are settled there and cause no
+        jumps.
+        """
         perturbed = []
         if node.op_type in _kinds.SOFTMAXES and node.output[0] in self._last:
             perturbed = [node.input[0]]
@@ -73,7 +80,7 @@ class Tolerances:
                 self.jumps[name] = np.broadcast_to(jumps, self._values[name].shape)
 
     def around(self, name: str) -> Array:
-        """For a tensor's values, ties aside."""
+        """How far each of a tensor's values may be off, ties aside."""
         y = self._values[name]
         if y.dtype.kind != "f":
             return _NONE
@@ -86,12 +93,12 @@ class Tolerances:
         return np.asarray(self._noise.bounds.get(name, 0) + rounding(y) + allowed)
 
     def is_promised(self, name: str) -> bool:
-        """Whether a design must keep to that, though the tensor is no output."""
+        """Whether a design must keep within `around` at this tensor, even if it is no output."""
         node = self._run.producers[name]
         return name in self._accumulated or self._run.is_step(node) or _kinds.is_external(node)
 
     def window(self, node: NodeProto, position: int = 0) -> Array:
-        """For an input of a node that rounds or decides."""
+        """How far an input of a node that rounds or decides may be off in a right design."""
         doubt = self._noise.window(node, position)
         # An exact zero, as a Relu gives, stays exact: rounding up would make any doubt a level.
         window = np.where(doubt > 0, doubt + self._allowances.at_step(node, position), 0)
@@ -105,6 +112,7 @@ class Tolerances:
         return size
 
     def _trace(self, node: NodeProto) -> None:
+        """Notes whether the node's result is reproducible, on a grid, or a sum over a grid."""
         run, kind, name = self._run, _kinds.kind_of(node), node.output[0]
         inputs = run.computed_inputs(node)
         origins = {self._levels_of.get(each) for each in inputs}
@@ -127,7 +135,7 @@ class Tolerances:
             self._accumulated.add(name)
 
     def _unsettle_zeros(self, node: NodeProto) -> None:
-        """Float arithmetic leaves a zero without doubt, but fixed point may round one too."""
+        """Gives a tiny error to zeros that are exact in floats, but may not be in fixed point."""
         run, bounds, name = self._run, self._noise.bounds, node.output[0]
         if name not in bounds or name in self._levels_of:
             return
@@ -194,7 +202,7 @@ class Tolerances:
         return total
 
     def _of_ranking(self, node: NodeProto) -> list[Array]:
-        """Any index will do at a rank whose score is within doubt of another."""
+        """The jumps of a ranking. Any index will do where another score is within doubt."""
         x, window = self._values[node.input[0]].astype(np.float64), self.window(node)
         axis, indices = axis_of(node, x), self._values[node.output[-1]]
         ranked = indices if indices.ndim == x.ndim else np.expand_dims(indices, axis)

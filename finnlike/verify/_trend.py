@@ -11,21 +11,21 @@ import numpy as np
 from finnlike.errors import VerificationError
 from finnlike.runtime.frames import Array
 
-# Of a frame, to bound the memory in use.
+# Only so many values of a frame are kept, to bound the memory in use.
 _MOST_VALUES = 256
 # With fewer values in all, or a smaller share of the frames, a line can fit by chance.
 _FEWEST_VALUES, _SHARE = 12, 2 / 3
 
 
 class Trend:
-    """Of one output."""
+    """Collects one output's differences, and refuses those that a gain and an offset explain."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._pieces: list[tuple[Array, Array, Array, Array]] = []
 
     def add(self, ours: Array, expected: Array, differing: Array, size: float) -> None:
-        """Each frame is a row, and `differing` marks those that only a tie could explain."""
+        """Takes in frames, one a row. `differing` marks those that only a tie could explain."""
         some = np.s_[:, :: math.ceil(ours.shape[1] / _MOST_VALUES)]
         ordinary = (np.abs(ours[some]) <= 2 * size) & np.isfinite(expected[some])
         ours, expected = (np.where(ordinary, each[some], 0) for each in (ours, expected))

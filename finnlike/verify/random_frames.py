@@ -24,7 +24,7 @@ _LEANINGS = (0.0, 0.5, 0.9, 1.0)
 
 
 def random_frames(host: Host, source: ModelWrapper) -> Tensors:
-    """As far as they can be found, frames on which no Softmax of the source gives NaN."""
+    """Frames for all inputs. Where possible, none makes a Softmax of the source give NaN."""
     largest = max(port.elements for port in host.design.streams.values())
     count = int(np.clip(_EFFORT // max(host.design.cycles, largest // 4), 2, _MOST_FRAMES))
     rng = np.random.default_rng(0)
@@ -75,7 +75,7 @@ def _ports_of(host: Host, name: str) -> list[int]:
 
 
 def _codes(host: Host, frames: Tensors, name: str, frame: Array | float) -> Array:
-    """Those of the input's ports for one frame, beside the first frame of the other inputs."""
+    """The integers at an input's ports for one frame. Other inputs have their first frame."""
     feed = {each: x[:1].copy() for each, x in frames.items()}
     feed[name][0] = frame
     with np.errstate(invalid="ignore"):  # The host may take a root, say, of a negative number.
@@ -84,6 +84,7 @@ def _codes(host: Host, frames: Tensors, name: str, frame: Array | float) -> Arra
 
 
 def _is_lively(host: Host, frames: Tensors, name: str) -> bool:
+    """Whether the input's first frame is spread over many of its port's codes."""
     codes = _codes(host, frames, name, frames[name][0])
     counts = np.sort(np.unique_counts(codes).counts)
     bits = DataType[host.partition.inputs[_ports_of(host, name)[0]].datatype].bitwidth()
@@ -92,7 +93,7 @@ def _is_lively(host: Host, frames: Tensors, name: str) -> bool:
 
 
 def _span_of_codes(host: Host, frames: Tensors, name: str) -> tuple[float, float] | None:
-    """The values of an input between which its codes change: coarsely first, then finely."""
+    """The range of an input's values in which its codes change, or None if they never do."""
     sizes = 4.0 ** np.arange(-12, 8 if frames[name].dtype == np.float16 else 14)
     points = np.hstack([-sizes[::-1], sizes])
     for _ in range(3):
@@ -105,7 +106,7 @@ def _span_of_codes(host: Host, frames: Tensors, name: str) -> tuple[float, float
 
 
 def with_spare_codes(host: Host, inputs: list[IntArray]) -> list[IntArray] | None:
-    """Two frames of these streams, with any bits at the ports whose host leaves codes unused."""
+    """Two frames that also have the codes which the host never sends. None if there are none."""
     design, rng = host.design, np.random.default_rng(0)
     frames, found = [np.resize(each, (2, each.shape[1])) for each in inputs], False
     for port, name, values in zip(host.partition.inputs, design.inputs, frames, strict=True):

@@ -37,7 +37,7 @@ class Verifier:
         }
 
     def test_data(self) -> tuple[list[IntArray], list[IntArray]]:
-        """The ports' integers for two frames."""
+        """The integers at the input and output ports for two frames, for the testbenches."""
         inputs = [values[:2] for values in self._host.to_streams(self._pieces[0])]
         streams = self._reference(inputs)
         return inputs, [streams[name] for name in self._design.outputs]
@@ -45,7 +45,9 @@ class Verifier:
     def python(
         self, source: ModelWrapper, checkpoints: Mapping[str, Checkpoint] | None, unpruned: Host
     ) -> Outcome:
-        """Without checkpoints, the source is an integer graph already, and must be met exactly.
+        """Holds the design against the source model, and against any expected outputs.
+
+        Without checkpoints, the source is an integer graph already, and must be met exactly.
 
         Checkpoints are in the streams of `unpruned`, which still has any dead channels.
         """
@@ -112,10 +114,8 @@ class Verifier:
 
     def _require_same_outputs(self, other: Design, feed: Tensors, first: int) -> None:
         inputs = self._host.to_streams(feed)
-        ours, theirs = (
-            self._reference(inputs),
-            other.reference(dict(zip(other.inputs, inputs, strict=True))),
-        )
+        ours = self._reference(inputs)
+        theirs = other.reference(dict(zip(other.inputs, inputs, strict=True)))
         right = self._named([theirs[name] for name in other.outputs])
         self._compare("python, without dead channels", ours, right, first)
 
