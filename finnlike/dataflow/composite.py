@@ -51,15 +51,17 @@ class Composite(HardwareOp):
 
     @property
     def fed(self) -> list[Port]:
+        """The body's input ports."""
         return [self.body.streams[name] for name in self.body.inputs]
 
     @property
     def emptied(self) -> list[Port]:
+        """The body's output ports."""
         return [self.body.streams[name] for name in self.body.outputs]
 
     @property
     def least_period(self) -> int:
-        """The body is fed before it is emptied."""
+        """The cycles that it takes to feed the body and then to empty it."""
         return sum(max(port.beats for port in side) for side in (self.fed, self.emptied))
 
     @property
@@ -87,7 +89,7 @@ class Composite(HardwareOp):
 
     @cached_property
     def _bodies(self) -> list[Design]:
-        """For each step, with that step's constants."""
+        """The body for each step, with that step's constants."""
         body = self.body
         if all(turns_of(layer.op) == 1 for layer in body.layers):
             return [body] * self.steps
@@ -100,7 +102,7 @@ class Composite(HardwareOp):
         return [replace(body, layers=layers) for layers in each]
 
     def trace(self, *frames: IntArray, wanted: tuple[str, ...]) -> dict[str, IntArray]:
-        """These streams of the body, as (frames, steps, elements)."""
+        """Runs all steps, and gives the body's `wanted` streams as (frames, steps, elements)."""
         count = len(frames[0])
         shares = frames[0].reshape(count, -1, self.fed[0].elements)
         states = [np.tile(values, (count, 1)) for values in self.initial_states]

@@ -66,7 +66,10 @@ def _layout(op_class: type[HardwareOp]) -> tuple[dict[str, tuple[str, Any]], lis
 
 
 class HardwareNode(CustomOp):
-    """The node's inputs are its streams, each of shape (1, elements), then its arrays."""
+    """The ONNX node of a hardware operator.
+
+    Its inputs are the operator's streams, each of shape (1, elements), and then its arrays.
+    """
 
     batched = True
     op_class: ClassVar[type[HardwareOp]]
@@ -147,7 +150,7 @@ def read_layer(model: ModelWrapper, node: NodeProto) -> Layer:
 
 
 def write_layer(layer: Layer) -> tuple[NodeProto, list[TensorProto]]:
-    """The node and its initializers. Of the folding attributes, it has only the pinned ones."""
+    """A layer as an ONNX node and its initializers. Only pinned foldings become attributes."""
     op = layer.op
     scalars, arrays = _layout(type(op))
     tensors = [_narrowed(getattr(op, name), f"{layer.name}.{name}") for name in arrays]

@@ -24,6 +24,8 @@ _T = TypeVar("_T")
 MAX_BEAT_BITS = 4096
 # No beat is wider: tools need not take a longer vector in Verilog.
 WIDEST_BEAT_BITS = 1 << 16
+# The generated code counts a frame's beats, and those of a ring beyond it, in signed 32 bits.
+MOST_BEATS = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Memory:
 
 
 class Flags(int):
-    """A parameter that is a vector of bits. It is made of a string of them, the lowest first."""
+    """A parameter that is a vector of bits, made from a string with the lowest bit first."""
 
     width: int
 
@@ -93,7 +95,9 @@ def folding(default: _T, attribute: str) -> _T:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HardwareOp(ABC):
-    """Fields are ints, strings, tuples of ints, data types or integer arrays.
+    """One operator of a design: what it computes, how long it takes and what it costs.
+
+    Fields are ints, strings, tuples of ints, data types or integer arrays.
 
     Streams hold two's-complement or unsigned integers, never BIPOLAR codes.
     """
@@ -143,12 +147,12 @@ class HardwareOp(ABC):
     def kernel(self) -> Kernel: ...
 
     def rtl_kernel(self) -> Kernel:
-        """For operators whose RTL wants its constants laid out otherwise than the C++."""
+        """The kernel for the RTL, if that lays out its constants otherwise than the C++."""
         return self.kernel()
 
     @property
     def device_family(self) -> Family | None:
-        """An operator whose hardware differs among families keeps its own in a field `family`."""
+        """The field `family`, which only operators whose hardware differs by family have."""
         family = getattr(self, "family", None)
         return family if isinstance(family, Family) else None
 
@@ -157,7 +161,7 @@ class HardwareOp(ABC):
         return self if self.device_family in (None, family) else replace(self, **changes)
 
     def with_depth(self, depth: int) -> Self:
-        """An operator with a `Buffered` input keeps the ring's size in a field `depth`."""
+        """This operator with another size of ring for its `Buffered` input, in field `depth`."""
         changes: dict[str, Any] = {"depth": depth}
         return replace(self, **changes)
 
@@ -171,7 +175,7 @@ class HardwareOp(ABC):
     @classmethod
     @cache
     def folding_fields(cls) -> Mapping[str, str]:
-        """Attribute name to field name."""
+        """The fields declared with `folding`, by the names of their ONNX attributes."""
         return {f.metadata["folding"]: f.name for f in fields(cls) if "folding" in f.metadata}
 
     @property

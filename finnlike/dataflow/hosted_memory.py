@@ -19,7 +19,10 @@ def power_of_two(least: int) -> int:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StreamedMemory(Memory):
-    """All words arrive in order, `rounds` times a frame. Each fills whole beats of its port."""
+    """Constants that stream in from external memory: all in order, `rounds` times a frame.
+
+    Each word fills whole beats of its port.
+    """
 
     port_bits: int
     rounds: int

@@ -30,7 +30,9 @@ def sweep(counts: Sequence[int], strides: Sequence[int], offset: int = 0) -> NDA
 
 @dataclass(frozen=True, eq=False)
 class LoopNest:
-    """Each iteration reads position offset + sum(i[k] * strides[k]), unless a guard fails.
+    """The order in which a frame is read, as loops with `counts` and `strides`.
+
+    Each iteration reads position offset + sum(i[k] * strides[k]), unless a guard fails.
 
     What no strides describe goes in `table`: one more, outermost loop, whose entries add to the
     position. An entry of -1 pads.

@@ -84,7 +84,7 @@ def is_streamlined(model: ModelWrapper) -> bool:
 
 
 def is_of_first_release(model: ModelWrapper) -> bool:
-    """Whether that release streamlined it. Later stages keep the ports as they are."""
+    """Whether finnlike's first release streamlined the model. Its ports show that for good."""
     return any(port.is_of_first_release for port in _ports(model.graph, "output").values())
 
 
@@ -107,7 +107,7 @@ class Partition:
 
     @cached_property
     def model(self) -> ModelWrapper:
-        """As it is saved."""
+        """The design and the host's nodes as one ONNX model, as it is saved."""
         return write_design(self.frame, self.design)
 
 
@@ -133,7 +133,7 @@ def read_partition(model: ModelWrapper) -> Partition:
 
 
 def partition_of(model: ModelWrapper, layers: Iterable[Layer]) -> Partition:
-    """For a model whose hardware nodes are these layers."""
+    """The partition of a model whose hardware nodes have been read as these layers."""
     inputs, outputs = _ports(model.graph, "input"), _ports(model.graph, "output")
     before, after, downstream = [], [], set(outputs)
     for node in (node for node in model.graph.node if node.domain != HARDWARE_DOMAIN):

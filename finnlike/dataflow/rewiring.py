@@ -62,7 +62,7 @@ def remove(design: Design, names: Iterable[str]) -> Design:
 
 
 def renamed(design: Design, rename: Callable[[str], str]) -> Design:
-    """With other names for all layers and streams. For a body, whose ports have no codes."""
+    """A composite's body with other names for its layers and streams. Ports' codes are lost."""
 
     def each(names: Sequence[str]) -> tuple[str, ...]:
         return tuple(map(rename, names))

@@ -22,9 +22,9 @@ Integers = NDArray[np.int64]
 
 # Up to this length, a series is one block.
 _SHORT = 1 << 16
-# So are those of a whole design, if they are no longer than so many of these together.
+# All series of a design are one block each, if together they are at most so many times that long.
 _FEW_SHORT = 32
-# Loops of up to this part of it are kept, so that equal layers have the very same series.
+# Series of up to `_SHORT` over this are cached, so that equal layers share the same objects.
 _SHARED_PART = 16
 # A block has about this many times the square root of the length.
 _BLOCK_SCALE = 4
@@ -40,27 +40,28 @@ _Likeness = tuple[Iterable[Hashable], Integers]
 
 
 def block_for(size: int, row: int, longest: int = 0) -> int:
-    """A length of blocks that suits a series which repeats after `row` entries.
+    """The block length for a series of `size` entries that repeats after `row` of them.
 
-    Beside a far longer series, even a short one is cut into rows, lest all of those differ.
+    `longest` is the size of the longest series that it will meet. Beside a far longer one, even a
+    short series is cut into rows, or else no two blocks of that one would be alike.
     """
     longest = max(size, longest)
-    if longest <= _SHORT or row >= size <= _SHORT:
+    if longest <= _SHORT or size <= min(row, _SHORT):
         return size
     if row > (wanted := _BLOCK_SCALE * math.isqrt(size)):
         return min(size, _part_of(row, max(wanted, _SHORT // 16)))
-    return min(
-        size, row << max(0, (size * _BLOCK_SCALE // (row * math.isqrt(longest))).bit_length() - 1)
-    )
+    rows = size * _BLOCK_SCALE // (row * math.isqrt(longest))
+    return min(size, row << max(0, rows.bit_length() - 1))  # A power of two of rows.
 
 
 def are_few(entries: int) -> bool:
-    """Whether series with so many entries in all are sooner worked out whole than cut up."""
+    """Whether series with so many entries in all are faster to handle whole than in blocks."""
     return entries <= _SHORT * _FEW_SHORT
 
 
 @lru_cache(maxsize=1024)
 def _part_of(row: int, wanted: int) -> int:
+    """A block length near `wanted`, which divides `row` if a divisor is near enough."""
     if row <= wanted:
         return row
     nearest = min(divisors(row), key=lambda part: abs(math.log(part / wanted)))
@@ -95,8 +96,10 @@ class _Blocks:
 
 
 class Series:
-    """Immutable. Where a method takes a `period`, the series repeats forever in both directions,
-    that much higher each time.
+    """An immutable sequence of integers, stored as blocks that share their patterns.
+
+    Where a method takes a `period`, the series repeats forever in both directions, that much higher
+    each time.
     """
 
     def __init__(self, size: int, block: int, blocks: _Blocks) -> None:
@@ -111,7 +114,7 @@ class Series:
 
     @staticmethod
     def swept(counts: Sequence[int], strides: Sequence[int], run: ArrayLike = 0) -> "Series":
-        """`run`, plus sum(i[k] * strides[k]), at every iteration. The first loop is outermost."""
+        """The values `run + sum(i[k] * strides[k])` of nested loops, the first one outermost."""
         loops = [(int(n), int(s)) for n, s in zip(counts, strides, strict=True) if n != 1]
         if isinstance(run, int) and math.prod(counts) <= _SHORT // _SHARED_PART:
             return _shared(tuple(loops), run)
@@ -141,7 +144,7 @@ class Series:
         return values
 
     def between(self, start: int, stop: int) -> Integers:
-        """These entries, of which there is at least one. The array must not be changed."""
+        """The entries from `start` to `stop`, at least one. The array must not be changed."""
         first, last = start // self.block, (stop - 1) // self.block
         parts = [self._part(number) for number in range(first, last + 1)]
         joined = parts[0] if first == last else np.concatenate(parts)
@@ -196,14 +199,14 @@ class Series:
         )
 
     def raised_to(self, other: "Series") -> "Series":
-        """The greater of each pair. If that changes nothing, it is this very series."""
+        """The elementwise maximum. If that changes nothing, the result is `self`."""
         short = other - self
         if short.max() <= 0:
             return self
         return other if short.min() >= 0 and other.block == self.block else self + short.at_least(0)
 
     def lowered_to(self, other: "Series") -> "Series":
-        """As `raised_to`, with the lesser."""
+        """The elementwise minimum. If that changes nothing, the result is `self`."""
         over = self - other
         if over.max() <= 0:
             return self
@@ -213,7 +216,7 @@ class Series:
         return self - (self - ceiling).at_least(0)
 
     def running_max(self, floor: int, *, backwards: bool = False) -> "Series":
-        """The greatest of `floor`, an entry and all before it, or all after it."""
+        """The cumulative maximum, starting from `floor`."""
         way = slice(None, None, -1 if backwards else 1)
 
         def block(number: int, least: int) -> Integers:
@@ -269,14 +272,14 @@ class Series:
         return values._derived(block, likeness)
 
     def count_one(self, value: int) -> int:
-        """As `count_up_to`, for one value."""
+        """How many entries are at most this value. The series never falls."""
         own = self._blocks
         number = max(0, int(own.firsts.searchsorted(value, "right")) - 1)
         within = own.patterns[own.kinds[number]].searchsorted(value - own.bases[number], "right")
         return number * self.block + int(within)
 
     def repeats(self, start: int, distance: int, rise: int) -> int:
-        """For how many entries from `start` on, that `distance` later is higher by `rise`."""
+        """For how many i from `start` on, `self[i + distance] == self[i] + rise` holds."""
         index = Series.counting(self.size, self.block)
         errors = self.take(index + distance) - self - rise
         stop = self.size - distance
@@ -298,6 +301,7 @@ class Series:
     def _derived(
         self, block: Callable[[int], Integers], likeness: Callable[[], _Likeness]
     ) -> "Series":
+        """A series of the same blocks, of which `block` computes one for each likeness."""
         if self._is_whole:
             return _Whole(block(0))
         return Series(self.size, self.block, _gather_blocks(block, likeness))
@@ -318,7 +322,7 @@ class Series:
         )
 
     def _above(self, floors: Integers | int) -> _Likeness:
-        """A floor outside a block's range acts as one at the end of that range does."""
+        """The likeness of blocks raised to floors. Floors beyond a block's range act alike."""
         own = self._blocks
         inside = np.clip(floors, own.lows, own.highs) - own.bases
         return _keys(own.kinds, inside), own.bases + np.maximum(floors - own.highs, 0)
@@ -342,7 +346,7 @@ class Series:
 
 
 class _Whole(Series):
-    """One block. Most series are, and so short that any work around NumPy's would show."""
+    """A series of one block. Most are, and so short that any overhead on NumPy would show."""
 
     _is_whole = True
 
@@ -362,7 +366,7 @@ class _Whole(Series):
 
 
 class _Swept(Series):
-    """Loops around a run of entries. It can be cut into any blocks at the cost of one row."""
+    """A series given by loops around a run of entries. Any blocks cost only one row to cut."""
 
     def __init__(self, loops: list[tuple[int, int]], run: Integers, block: int = 0) -> None:
         self._loops, self._run = loops, run
@@ -370,7 +374,7 @@ class _Swept(Series):
         self.block = block or block_for(self.size, self.size // loops[0][0] if loops else self.size)
         self._is_whole = self.block == self.size
         counts = len(run) == 1 and (not loops or (len(loops) == 1 and loops[0][1] == 1))
-        # If each entry is one more than the last: the first.
+        # The first entry, if each of the others is one more than the one before.
         self.counts_from: int | None = run.item() if counts else None
 
     def __getitem__(self, position: int) -> int:
@@ -440,7 +444,7 @@ def _shared(loops: tuple[tuple[int, int], ...], first: int) -> Series:
 
 
 def kept_if_short(function: Callable[..., Series]) -> Callable[..., Series]:
-    """Remembers what a function of series gives for the very same ones, if they are short."""
+    """Caches a function of series by the identity of its arguments, if all are short."""
     kept = lru_cache(maxsize=256)(function)
 
     def call(*series: Series) -> Series:
@@ -451,7 +455,7 @@ def kept_if_short(function: Callable[..., Series]) -> Callable[..., Series]:
 
 
 class _Span:
-    """The blocks of a series, from one of its repetitions to another."""
+    """The blocks of a repeating series, from its repetition `first` to `last`."""
 
     def __init__(self, series: Series, period: int, first: int, last: int) -> None:
         self._own, rounds = series._blocks, np.arange(first, last + 1)[:, None]
@@ -465,7 +469,7 @@ class _Span:
         return (self._own.firsts + self._rises).ravel()
 
     def names(self, low: Integers, high: Integers) -> list[bytes]:
-        """For each stretch of blocks: their patterns, and the distances between their bases."""
+        """A key for each stretch of blocks: their patterns, and the gaps between their bases."""
         spelled = np.zeros((len(self._kinds), 2), np.int64)
         spelled[:, 0], spelled[:-1, 1] = self._kinds, self.bases[1:] - self.bases[:-1]
         text, ends = spelled.tobytes(), ((16 * low).tolist(), (16 * high + 8).tolist())
@@ -515,6 +519,7 @@ def _joined(pieces: Iterable[Integers]) -> Integers:
 
 
 def _counted(entries: Integers, values: Integers, period: int | None) -> Integers:
+    """`Series.count_up_to` on plain arrays."""
     if not period:
         return entries.searchsorted(values, "right")
     start = entries.item(0)
@@ -526,6 +531,7 @@ def _counted(entries: Integers, values: Integers, period: int | None) -> Integer
 
 
 def _wrapped(values: Integers, index: Integers, period: int) -> Integers:
+    """`Series.take` on plain arrays."""
     first, last = index.item(0) // len(values), index.item(-1) // len(values)
     if first == last == 0:
         return values.take(index)

@@ -11,7 +11,7 @@ from finnlike.dataflow.hardware_op import HardwareOp
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TakesTurns(HardwareOp):
-    """Has `turns` sets of constants, and uses the next set for each of its frames.
+    """An operator with `turns` sets of constants, which uses the next set for each frame.
 
     The sets follow each other along the first axis of its arrays, and of its kernel's memories. So
     it costs what that many more channels would, and only the order of reading differs: the RTL has
@@ -21,7 +21,7 @@ class TakesTurns(HardwareOp):
     turns: int = 1
 
     def in_turn(self, turn: int) -> Self:
-        """With one set, which is what `reference` and `output_range` need."""
+        """This operator with one turn's constants, as `reference` and `output_range` need it."""
         if self.turns == 1:
             return self
         changes: dict[str, Any] = {

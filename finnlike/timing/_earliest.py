@@ -34,7 +34,10 @@ class Stretch:
 
 
 def earliest(graph: EventGraph) -> Iterator[Stretch]:
-    """Later frames never hold up the first, so bounds between frames play no part."""
+    """The earliest times of all events of the first frame, one stretch after the other.
+
+    Later frames never hold up the first, so bounds between frames play no part.
+    """
     tracks, state = graph.tracks, _State(graph)
     length = _WINDOW * max(track.span for track in tracks) * len(tracks) // sum(map(len, tracks))
     seen: dict[bytes, list[Moment]] = {}
@@ -59,7 +62,7 @@ def earliest(graph: EventGraph) -> Iterator[Stretch]:
 
 
 def _end_of_a_row(tracks: list[Track], state: "_State", times: dict[int, Integers]) -> int | None:
-    """The cycle after the last in which the first busy track begins a row. States recur there."""
+    """The cycle after the first busy track last begins a row, where states tend to recur."""
     for number in sorted(times):
         track, done = tracks[number], state.done[number]
         if done + len(times[number]) + 2 * track.row <= len(track):
@@ -109,7 +112,7 @@ class _State:
             self.recent[number] = self.recent[number] + cycles
 
     def key(self) -> bytes:
-        """Equal for moments that differ only by whole rows."""
+        """The state without its place in time: equal for moments that differ by whole rows."""
         pairs = zip(self.done, self._tracks, strict=True)
         phases = [done % track.row if 3 * track.row <= len(track) else 0 for done, track in pairs]
         waits = np.maximum(np.array(self.due) - self.cycle, 0)
@@ -204,7 +207,7 @@ class _Window:
         return [track for track in unfinished if stops[track.number] > state.done[track.number]]
 
     def _times_of(self, number: int) -> Integers:
-        """One time for all that is past, the recent ones, those to find, and one for the rest."""
+        """A track's times: one for all older events, the recent, the open, one for all later."""
         if number not in self._known:
             rest = np.full(self._stops[number] - self._state.done[number] + 1, self._end)
             self._known[number] = np.concatenate([[_LONG_AGO], self._state.recent[number], rest])

@@ -22,9 +22,10 @@ _CALL_COST = 2000
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Events that are at least as far apart as their `steps`, in frames of `span` steps.
+    """The events of one operator or stream in a frame of `span` steps.
 
-    A row of the image has `row` of them. That guides only the effort, and no result.
+    They are at least as far apart as their `steps`. A row of the image has `row` events, which
+    guides only the effort, and no result.
     """
 
     number: int
@@ -82,7 +83,7 @@ class EventGraph:
         self.groups: dict[Hashable, list[Bound]] = {}
         self.leaving: dict[int, list[Bound]] = defaultdict(list)
         self.entering: dict[int, list[Bound]] = defaultdict(list)
-        # Measures of the effort so far that, unlike the clock, repeat: events, and moves of tracks.
+        # The effort so far, in events and in moves of tracks. Counted, not timed, so builds repeat.
         self.work = self.moves = 0
         self._knots: list[int] = []
         # For each track, how many bounds lead from it or a later one to an earlier one.
@@ -119,7 +120,11 @@ class EventGraph:
         return [bound for group in self.groups.values() for bound in group]
 
     def knots(self) -> list[int]:
-        """For each track, the first of a stretch of tracks that no bound enters from behind."""
+        """For each track, the first track of its *knot*.
+
+        A knot is a stretch of tracks that backward bounds tie together. No bound leads from one
+        knot to an earlier one.
+        """
         knots = self._knots
         for first in sorted(self._retied):
             for track in range(first, len(knots)):
@@ -149,9 +154,9 @@ class Relaxation:
     def moves(
         self, times: Timetable, pending: Iterable[Bound], *, visits: int, most: float = math.inf
     ) -> Iterator[bool]:
-        """The same, with a pause after each move beyond the first knot. False is for giving up.
+        """`run` as a generator, which yields True after each move beyond the first knot.
 
-        It also gives up after the `most` moves in all.
+        It yields False when it gives up, as it also does after `most` moves in all.
         """
         graph, knots = self._graph, self._graph.knots()
         waiting: dict[int, list[Bound]] = defaultdict(list)
@@ -164,7 +169,8 @@ class Relaxation:
         while waiting:
             former, knot = knot, knots[min(waiting) if self._later else max(waiting)]
             first_knot = knot if former < 0 else first_knot
-            direction = -direction if knot == former else 1 if self._later else -1
+            onwards = 1 if self._later else -1
+            direction = -direction if knot == former else onwards
             sweep = sorted(direction * track for track in waiting if knots[track] == knot)
             while sweep:
                 track = direction * heappop(sweep)

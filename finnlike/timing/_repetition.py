@@ -11,7 +11,10 @@ from finnlike.timing._events import Bound, EventGraph
 
 @dataclass(frozen=True)
 class Moment:
-    """How many events of each track lie before a cycle, and how many of those hold nothing up."""
+    """A cycle, with each track's count of events that are `done` before it.
+
+    `past` counts those that are done so long ago that they hold nothing up.
+    """
 
     cycle: int
     done: Sequence[int]
@@ -20,7 +23,7 @@ class Moment:
 
 @dataclass(frozen=True)
 class Skip:
-    """The last `cycles`, with so many `events` of each track, come again `turns` times."""
+    """A repetition: the last `cycles`, with their `events` of each track, recur `turns` times."""
 
     cycles: int
     events: Sequence[int]
@@ -28,7 +31,9 @@ class Skip:
 
 
 def repetition(graph: EventGraph, before: Moment, now: Moment) -> Skip | None:
-    """For two moments at which the recent and the next events are equally far away.
+    """How often the *turn* from `before` to `now` is sure to repeat, if at all.
+
+    The two moments must have the same state: their recent and next events are equally far away.
 
     A turn is like the one before if each track's steps are, and if each bound either joins the same
     events of the turn, or is met long before, or holds up a resting track all the time.
@@ -69,7 +74,7 @@ def repetition(graph: EventGraph, before: Moment, now: Moment) -> Skip | None:
 
 
 def _turns_with_slack(bound: Bound, before: Moment, events: Sequence[int], most: int) -> int:
-    """After the turn just seen, how many more need only what is past when they begin."""
+    """How many more turns, up to `most`, find this bound met before they begin."""
     source, target = bound.source.number, bound.target.number
 
     ends = Series.swept([most + 1], [events[target]], before.done[target] + events[target])

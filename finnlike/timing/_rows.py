@@ -9,26 +9,26 @@ from finnlike.dataflow.schedule import Direct, Schedule
 
 
 def rows_of_streams(design: Design, schedules: Mapping[str, Schedule]) -> dict[str, int]:
-    """Each count divides its stream's beats. A poor one costs time, but changes no result."""
+    """The rows of each stream, which divide its beats. A poor guess costs only time."""
     rows = dict.fromkeys(design.streams, 1)
 
     def offer(name: str, count: int) -> None:
-        """Longer rows win, if they are made of whole ones of the stream's."""
+        """Takes this count for a stream that has none, or whose rows it joins to longer ones."""
         is_longer = rows[name] == 1 or rows[name] % count == 0
         if count > 1 and is_longer and design.streams[name].beats % count == 0:
             rows[name] = count
 
-    keeping = []
+    same_rows = []
     for layer in design.layers:
         taken, given = schedules[layer.name].rows
         for names, count in ((layer.inputs, taken), (layer.outputs, given)):
             for name in names:
                 offer(name, count)
         if taken == given:
-            keeping.append(layer)
-    for layer in (*keeping, *reversed(keeping), *keeping):
+            same_rows.append(layer)
+    for layer in (*same_rows, *reversed(same_rows), *same_rows):
         names = (*layer.inputs, *layer.outputs)
-        if not _takes_turns(schedules[layer.name]):
+        if not _reads_inputs_in_sequence(schedules[layer.name]):
             for count in sorted({rows[name] for name in names}, reverse=True):
                 for name in names:
                     offer(name, count)
@@ -41,7 +41,7 @@ def rows_of_streams(design: Design, schedules: Mapping[str, Schedule]) -> dict[s
     return rows
 
 
-def _takes_turns(schedule: Schedule) -> bool:
-    """Whether it is through with one input before it begins with another."""
+def _reads_inputs_in_sequence(schedule: Schedule) -> bool:
+    """Whether an operator is through with one input before it begins with another."""
     reads = [source.reads for source in schedule.inputs if isinstance(source, Direct)]
     return any(first[-1] < second[0] for first, second in pairwise(reads))

@@ -21,7 +21,8 @@ _EFFORT = 60_000_000
 _MOVES = 1500
 # After that, a way to drop a FIFO may take so many moves more than the other way.
 _HEAD_START = 8
-# Unless that way adds more bits than this to other rings, which is worth several times the effort.
+# A way that adds more than `_DEAR` bits to other rings is dear. To avoid it, the other way is
+# waited for until `_IF_DEAR` times the effort is spent.
 _DEAR, _IF_DEAR = 1024, 4
 # In a deep design, both ways may go far. After so many moves, each gets only a few.
 _MOST_MOVES, _FEW_MOVES = 5 * _MOVES, 16
@@ -51,6 +52,8 @@ def size_rings(design: Design, ample: int) -> dict[str, int]:
 
 
 class _Sizer:
+    """Holds a periodic schedule, and changes it so that the rings need fewer bits."""
+
     def __init__(self, design: Design) -> None:
         self._design = design
         self._timing = DesignEvents(design)
@@ -62,7 +65,7 @@ class _Sizer:
         self._times = self._around_the_bottleneck()
 
     def _around_the_bottleneck(self) -> Timetable:
-        """Just in time before the busiest track, and as soon as possible after it."""
+        """A first schedule: as late as can be before the busiest track, and as early after it."""
         graph, times = self._graph, {}
         for anchor in sorted(range(len(graph.tracks)), key=lambda track: -graph.tracks[track].span):
             if anchor in times:
@@ -98,10 +101,13 @@ class _Sizer:
                 self._graph.set_group(("in", source), through)
 
     def _adopt_cheapest(self, direct: list[Bound], dropped: str, spent: int) -> bool:
-        """Times can go later to meet the bounds, or earlier.
+        """Moves times to meet the `direct` bounds, unless that costs more than the FIFO did.
 
-        Mostly one way ends at the next ring, while the other pulls half the design along and gains
-        nothing. So the two race. The more effort is spent, the less is the loser waited for.
+        Returns whether it did, and so whether the ring of stream `dropped` is gone.
+
+        Times can go later or earlier. Mostly one way ends at the next ring, while the other pulls
+        half the design along and gains nothing. So the two race. The more effort is `spent`, the
+        less is the loser waited for.
         """
         port = self._design.streams[dropped]
         saved = self._bits([dropped], self._times) + port.bits + _FIFO_OVERHEAD
@@ -116,7 +122,7 @@ class _Sizer:
         extras, patience = dict[int, int](), math.inf
         while running and (patience := patience - 1) > 0:
             for way in list(running):
-                goes_on = next(running[way], None)
+                goes_on = next(running[way], None)  # False: it gave up. None: all bounds hold.
                 if goes_on is False and way == 0 and most == math.inf:
                     return False
                 if not goes_on:
@@ -148,7 +154,7 @@ class _Sizer:
             self._slide_dearest(clusters)
 
     def _slide_dearest(self, clusters: list[set[int]]) -> None:
-        """In a design that is too large for sweeps, goes on where the most bits wait."""
+        """Slides only the clusters where the most bits wait, in a design too large for sweeps."""
         limit = self._graph.moves + _MOVES
         rings = [self._rings_at(cluster) for cluster in clusters]
         slack = {name: self._slack(name) for name in self._rings}
@@ -185,7 +191,10 @@ class _Sizer:
         return clusters
 
     def _slide(self, cluster: set[int], *, warily: bool = False) -> bool:
-        """If `warily`, small gains count only where other rings hardly grow for them."""
+        """Moves a cluster to the times at which its rings hold least, and says if it moved.
+
+        If `warily`, small gains count only where other rings hardly grow for them.
+        """
         rings, graph = self._rings_at(cluster), self._graph
         best = start = [self._bits([name], self._times) for name in rings]
         entering = [b for t in cluster for b in graph.entering[t] if b.source.number not in cluster]
@@ -204,7 +213,8 @@ class _Sizer:
                 }
                 bits = [self._bits([name], ChainMap(mixed, self._times)) for name in rings]
                 growth = sum(max(0, new - old) for new, old in zip(bits, best, strict=True))
-                if sum(best) - sum(bits) > warily * min(8 * growth, _SURE_GAIN):
+                least_gain = min(8 * growth, _SURE_GAIN) if warily else 0
+                if sum(best) - sum(bits) > least_gain:
                     best = bits
                     self._times.update(mixed)
         return best is not start

@@ -14,12 +14,12 @@ from finnlike.dataflow.series import Series, are_few, block_for
 from finnlike.timing._events import Bound, EventGraph, Timetable, Track
 from finnlike.timing._rows import rows_of_streams
 
-# So many steps are sooner sorted than counted.
+# Up to so many steps, sorting finds the distinct ones faster than counting does.
 _FEW_STEPS = 1 << 18
-# Of layers whose events are kept for later layers with the same schedule.
+# The events of so many schedules are cached, for later layers with the same one.
 _MOST_KINDS = 64
 
-# From the length of a series and of its rows to that of its blocks.
+# Gives the length of blocks, for a series and a row of these lengths.
 _BlockFor = Callable[[int, int], int]
 
 
@@ -141,7 +141,11 @@ def _layer_events(
     rows: Sequence[int],
     block: _BlockFor,
 ) -> _LayerEvents:
-    """`ports` and `rows` are of the inputs and then the outputs, and `frees` of the inputs."""
+    """Picks the steps of a layer that meet another track, and numbers them as events.
+
+    `ports` has the steps of each input and then each output, and `rows` their rows. `frees` is None
+    for an input without a ring.
+    """
     ports = [_in_rows(steps, count, block) for steps, count in zip(ports, rows, strict=True)]
     frees = [x and _in_rows(x, count, block) for x, count in zip(frees, rows, strict=False)]
     inputs, outputs = ports[: len(frees)], ports[len(frees) :]
@@ -164,7 +168,7 @@ def _layer_events(
 
 
 def _in_rows(steps: Series, rows: int, block: _BlockFor) -> Series:
-    """In the blocks of the track of a stream with so many rows."""
+    """The steps, cut into the blocks that suit a stream with so many rows."""
     return steps.in_blocks(block(len(steps), len(steps) // rows))
 
 
@@ -178,7 +182,10 @@ def _most_held(ring: Ring, arrived: Series, issued: Series, period: int) -> int:
 
 
 def least_depth(source: Buffered) -> int:
-    """Below this depth, a beat waits for room that only a step which needs it can make."""
+    """The smallest ring that cannot deadlock.
+
+    Below this depth, a beat waits for room that only a step which needs it can make.
+    """
     needs = Series.of(source.needs)
     held = Series.counting(len(needs)) - Series.of(source.frees).count_up_to(needs - 1)
     return max(1, held.max() + 1)
@@ -199,7 +206,7 @@ def _middle_row(steps: Series, rows: int) -> range:
 
 
 def _distinct(met: Sequence[Series], span: int, row: int) -> Series:
-    """The steps of a frame that these name, in that frame or another."""
+    """The distinct steps of all these series, modulo the `span` of a frame, in rising order."""
     if any((steps - steps[0]).equals(Series.counting(span)) for steps in met):
         return Series.counting(span)
     if sum(map(len, met)) <= _FEW_STEPS or block_for(span, row) == span:

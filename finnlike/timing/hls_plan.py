@@ -40,7 +40,7 @@ class Process(HardwareOp):
 
     @staticmethod
     def of(op: HardwareOp, *, endless: bool, schedule: Schedule | None = None) -> "Process":
-        """`endless` says whether the top lets loops run on."""
+        """The operator as a process. Unless `endless`, every loop ends after each frame."""
         if isinstance(op, Composite):
             op = replace(op, period=_period(op))
         schedule = schedule or op.schedule()
@@ -49,7 +49,7 @@ class Process(HardwareOp):
         else:
             schedule = _by_turns(schedule)
         ends = not endless or op.hls_form is HlsForm.FRAME_LOOP
-        pause = ends * (schedule.latency + RESTART)
+        pause = schedule.latency + RESTART if ends else 0
         return Process(op=op, timing=replace(schedule, steps=schedule.steps + pause), pause=pause)
 
     @property
@@ -75,12 +75,15 @@ class Process(HardwareOp):
 
 
 def _period(op: Composite) -> int:
-    """A loop feeds the body, the body runs, and a loop empties it: one after the other."""
+    """A composite's cycles a step in C++: the body is fed, run and emptied in sequence."""
     return op.least_period + 2 * (1 + RESTART) + hls_plan(op.body).latency
 
 
 def _by_turns(schedule: Schedule) -> Schedule:
-    """A step that needs several new beats of an input waits a turn for each but the last."""
+    """The schedule of a C++ loop, which reads at most one beat of each input a turn.
+
+    A step that needs several new beats of an input waits a turn for each but the last.
+    """
     needs = [Series.of(x.reads if isinstance(x, Direct) else x.needs) for x in schedule.inputs]
     waits = [
         _waits(steps) if isinstance(source, Buffered) else None
@@ -88,7 +91,7 @@ def _by_turns(schedule: Schedule) -> Schedule:
     ]
 
     def turns(steps: Series, but: int | None = None) -> Series:
-        """Later by the waits of all earlier steps, and by its own except for those of one input."""
+        """The turn of each step, after all waits. With `but`, of each beat of that input."""
         later = steps
         for number, (needed, waited) in enumerate(zip(needs, waits, strict=True)):
             if waited is not None and number == but:
@@ -116,7 +119,7 @@ def _waits(needs: Series) -> Series | None:
 
 
 class HlsPlan:
-    """Use `hls_plan`. What takes long is worked out when it is first asked for."""
+    """A design's processes and streams in C++. Get one from `hls_plan`, which caches it."""
 
     def __init__(self, design: Design) -> None:
         # For each stream of the design, the one whose `hls::stream` carries it.
@@ -151,7 +154,7 @@ class HlsPlan:
 
     @property
     def layer_cycles(self) -> dict[str, int]:
-        """For each layer that is a process."""
+        """The cycles a frame of each layer that is a process."""
         return {layer.name: layer.op.cycles for layer in self._design.layers}
 
     @cached_property
@@ -171,7 +174,7 @@ class HlsPlan:
 
     @cached_property
     def rings(self) -> Mapping[str, int]:
-        """The depth for each layer that has a ring. It takes no beat between two calls."""
+        """The depth for each layer that has a ring, with room for its pause between frames."""
         return {
             layer.name: max(source.depth, self._needed[layer.inputs[0]] + process.pause)
             for layer in self._design.layers
@@ -181,7 +184,7 @@ class HlsPlan:
 
     @cached_property
     def depths(self) -> Mapping[str, int]:
-        """For each carrier."""
+        """The depth of each `hls::stream`, by the name of its carrier."""
         depths, design = {}, self._design
         for name in dict.fromkeys(self.carriers.values()):
             waiting = 2 if design.readers[name].name in self.rings else max(2, self._needed[name])
@@ -206,7 +209,7 @@ _PLANS: WeakKeyDictionary[Design, HlsPlan] = WeakKeyDictionary()
 
 
 def hls_plan(design: Design) -> HlsPlan:
-    """Of a folded design. Its FIFOs play no part."""
+    """The plan of a folded design. The design's own FIFOs play no part in it."""
     if design not in _PLANS:
         _PLANS[design] = HlsPlan(design)
     return _PLANS[design]

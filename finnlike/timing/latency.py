@@ -30,7 +30,7 @@ def latency(design: Design) -> int:
 
 
 def least_period(design: Design) -> int:
-    """Cycles after which a frame has left, and the next can do all just as the first did."""
+    """The fewest cycles between frames if each is to be alone, and timed like the first."""
     graph = _with_depths(design).graph
     times, needed = _all_times(graph), []
     for track, own in zip(graph.tracks, times, strict=True):

@@ -11,7 +11,10 @@ _RECENT_CYCLES = 64
 
 @dataclass(frozen=True)
 class Measurement:
-    """The interval is an `int`, unless the frames leave in an uneven, repeating pattern."""
+    """The steady interval between frames, and the latency of the first.
+
+    The interval is an `int`, unless the frames leave in an uneven, repeating pattern.
+    """
 
     cycles_per_frame: float
     latency_cycles: int
@@ -61,7 +64,10 @@ def steady_state(manifest: Manifest, snapshots: Iterable[Sequence[int]]) -> Meas
 
 
 def describe_hang(manifest: Manifest, frames: int | None, report: Sequence[int]) -> str:
-    """`frames` is how many were sent, if there is an end to them."""
+    """The message for a hang: which streams are full, which starve, and what may help.
+
+    `frames` is how many were sent, if there is an end to them.
+    """
     cycle, *numbers = report
     rows = list(zip(manifest.streams, numbers[::2], numbers[1::2], strict=True))
     full = {stream: beats for stream, beats, valid in rows if valid}

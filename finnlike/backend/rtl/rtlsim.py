@@ -52,7 +52,10 @@ class _Job:
 
 
 class RtlSimulator:
-    """Inputs and outputs are one array of shape (frames, elements) for each port, in port order."""
+    """Compiles an RTL folder on first use, and runs frames through it.
+
+    Inputs and outputs are one array of shape (frames, elements) for each port, in port order.
+    """
 
     def __init__(self, directory: Path | str) -> None:
         self._directory = Path(directory).absolute()
@@ -85,9 +88,10 @@ class RtlSimulator:
         seed: int = 0,
         progress: Callable[[int], None] | None = None,
     ) -> list[IntArray]:
-        """`stall` is the chance in each cycle that a port drops valid or ready.
+        """The outputs for these frames, which are shared among the cores.
 
-        `progress` is called now and then with the number of frames done since its last call.
+        `stall` is the chance in each cycle that a port drops valid or ready. `progress` is called
+        now and then with the number of frames done since its last call.
         """
         with self._spread("run", inputs, stall, seed) as jobs:
             self._wait(jobs, progress)
