@@ -24,6 +24,7 @@ _LUT, _SPARE, _CELLS, _BANDWIDTH = 0, slice(2, 5), slice(0, 5), 5
 
 
 def surcharge(lut_share: float) -> float:
+    """What a design costs on top of its shares, for the LUTs that it takes beyond `ROOMY`."""
     return (CROWDED_PRICE - 1) * max(0, lut_share - ROOMY)
 
 
@@ -34,7 +35,10 @@ def balanced(
     start: Solution,
     effort: int = EFFORT,
 ) -> Solution:
-    """`start` is the cheapest solution within the `limits`, which leave each cell this `share`."""
+    """A solution that moves work from crowded LUTs to other cells, or else `start`.
+
+    `start` is the cheapest solution within the `limits`, which leave each cell this `share`.
+    """
 
     def shares(solution: Solution) -> Floats:
         return solution.excess[_CELLS] + share
@@ -48,7 +52,7 @@ def balanced(
     ]
 
     def thriftiest(spare: Floats) -> Solution:
-        """Within these shares of the spare cells, and with no more bandwidth than before."""
+        """The cheapest at dear LUTs, within these `spare` shares and the former bandwidth."""
         allowed = limits.copy()
         allowed[_CELLS] += np.maximum(start.excess[_CELLS], 0)
         allowed[_SPARE] = limits[_SPARE] - share + np.maximum(spare, before[_SPARE])
@@ -57,7 +61,7 @@ def balanced(
         return solution_of(decisions, found.picks, limits) if found.fits else start
 
     def crowded_cost(solution: Solution) -> float:
-        """Nothing is gained if what takes over from the LUTs gets as crowded as they were."""
+        """The cost with a surcharge on the LUTs, or on what took over if that is fuller."""
         after = shares(solution)
         grown = after[_SPARE][after[_SPARE] > before[_SPARE] + 1e-9]
         return solution.cost + surcharge(max([after[_LUT], *(grown - _SHELL)]))

@@ -15,8 +15,8 @@ from finnlike.dataflow.design import Design
 from finnlike.dataflow.rewiring import insert, remove
 from finnlike.devices.family import Family
 from finnlike.errors import InputError
-from finnlike.folding._candidates import converters, fifo_on
-from finnlike.folding.fifos import pipelined
+from finnlike.folding._converters import converters
+from finnlike.folding.fifos import fifo_on, pipelined
 from finnlike.timing.latency import least_period
 
 # A rate is tried only if it is this much slower than the one before.
@@ -24,7 +24,7 @@ _SPACING = 1.3
 
 
 def bare_body(op: Composite) -> Design:
-    """Without what an earlier folding has added."""
+    """The composite's body without the FIFOs, converters and registers of an earlier folding."""
     added = (layer.name for layer in op.body.layers if isinstance(layer.op, Fifo | WidthConverter))
     return without_cuts(remove(op.body, added))
 
@@ -32,7 +32,11 @@ def bare_body(op: Composite) -> Design:
 def composite_foldings(
     op: Composite, rates: Sequence[int], fold: Callable[[int], Design], period: Period
 ) -> Iterator[Composite]:
-    """`fold` gives the cheapest folding of the body at one of its rising `rates`."""
+    """The composite with its body folded for some of these rising `rates`, in cycles a step.
+
+    `fold` gives the body's cheapest folding for a rate. If all miss the clock, the error of the
+    closest is raised.
+    """
     tried, late = 0, list[ClockError | None]()
     for cycles in rates:
         if cycles >= tried * _SPACING or cycles == rates[-1]:
@@ -51,7 +55,7 @@ def composite_foldings(
 def with_body(op: Composite, folded: Design, period: Period = USUAL_PERIOD) -> Composite:
     """Gives a folded body its FIFOs, and the operator its period."""
     ports, chains = folded.streams, {}
-    states = slice(not op.chained, None)
+    states = slice(0 if op.chained else 1, None)
     for fed, emptied in zip(folded.inputs[states], folded.outputs[states], strict=True):
         source, sink = ports[emptied].lanes, ports[fed].lanes
         chains[emptied] = converters(ports[emptied], (source, gcd(source, sink), sink), period)
@@ -62,7 +66,7 @@ def with_body(op: Composite, folded: Design, period: Period = USUAL_PERIOD) -> C
 
 
 def _with_room(body: Design, family: Family) -> Design:
-    """With room for a whole step at each port. More room never makes anything later."""
+    """The body with FIFOs for a whole step at each port. More room makes nothing later."""
     ends = {name: body.readers[name] for name in body.inputs}
     ends |= {name: body.writers[name] for name in body.outputs}
     depths, chains = {}, {}

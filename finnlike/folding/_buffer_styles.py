@@ -19,7 +19,10 @@ from finnlike.folding.budget import Budget
 def with_buffer_styles(
     design: Design, budget: Budget, share: float, settled: Collection[str]
 ) -> Design:
-    """The schedule is the same in any memory. The layers named in `settled` keep theirs."""
+    """The design with the cheapest kind of memory for each FIFO and ring.
+
+    The schedule is the same in any memory. The layers named in `settled` keep theirs.
+    """
     board, taken, options = budget.board, budget.cells(design), {}
     limit = budget.period.logic
     decisions: list[Decision] = []

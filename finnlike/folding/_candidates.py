@@ -1,51 +1,37 @@
-"""What folding chooses among: the ways to build each layer, and to join two widths."""
+"""What folding chooses among: the ways to build each layer, and their prices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, pairwise
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from finnlike.clocking.operator_paths import alone, with_own_cuts
-from finnlike.clocking.period import ClockError, Period
-from finnlike.core.integers import divisors
+from finnlike.clocking.period import ClockError
 from finnlike.custom_ops.hosted import foldings_of
 from finnlike.custom_ops.matrix.matrix_vector import MatrixVector
 from finnlike.custom_ops.matrix.streamed_matrix_vector import StreamedMatrixVector
-from finnlike.custom_ops.streams.fifo import Fifo
-from finnlike.custom_ops.streams.width_converter import WidthConverter
 from finnlike.dataflow.design import Layer
-from finnlike.dataflow.hardware_op import WIDEST_BEAT_BITS, HardwareOp, Port
+from finnlike.dataflow.hardware_op import MOST_BEATS, WIDEST_BEAT_BITS, HardwareOp, Port
 from finnlike.dataflow.schedule import Buffered
 from finnlike.devices.board import Board
 from finnlike.errors import InputError
-from finnlike.folding._likeness import constants_of, is_logic
+from finnlike.folding._likeness import constants_of, has_weights_in_logic
 from finnlike.folding._min_sum import Floats, Indices
-from finnlike.folding.budget import Budget
-
-# The generated code counts a frame's beats, and those of a ring beyond it, in signed 32 bits.
-_MOST_BEATS = 1 << 30
+from finnlike.folding.budget import RESOURCES, Budget
 
 # A layer's slowest foldings that are priced in any case, and the speed-up beyond which no more are.
 _MANY, _FAR_FASTER = 300, 3
 
-# The columns of a row of `cells`: the five counts, and bandwidth.
-RESOURCES = 6
-
-
-def fifo_on(port: Port, depth: int = 2) -> Fifo:
-    return Fifo(datatype=port.datatype, elements=port.elements, lanes=port.lanes, depth=depth)
-
 
 @dataclass(frozen=True)
 class Pace:
-    """What a design's latency and its input FIFOs depend on."""
+    """The timing of one folding, as far as the design's latency and input FIFOs depend on it."""
 
     tail: int  # cycles from when the last input is needed until the last output
-    intake: int  # cycles until then
+    intake: int  # cycles from the frame's start until the last input is needed
     has_ring: tuple[bool, ...]  # for each input
 
     @staticmethod
@@ -59,7 +45,7 @@ class Pace:
 
 
 class Menu:
-    """The foldings of a layer. They serve all layers that are like it, with other constants.
+    """The foldings of a layer, shared by all layers that differ from it only in constants.
 
     Their beats have at most `widest` bits, if any have. Any that are `given` take the place of the
     operator's own.
@@ -80,9 +66,8 @@ class Menu:
         pinned, lanes, bits = {name: layer.op.folding[name] for name in layer.pinned}, [], []
         for op in given or _foldings(layer, budget.board, kept=kept, hosted=hosted):
             ports = (*op.inputs, *op.outputs)
-            if (not pinned or pinned.items() <= op.folding.items()) and all(
-                map(_is_practical, ports)
-            ):
+            keeps_pins = not pinned or pinned.items() <= op.folding.items()
+            if keeps_pins and all(map(_is_practical, ports)):
                 self.ops.append(op)
                 lanes.append([port.lanes for port in ports])
                 bits.append(max(port.bits for port in ports))
@@ -90,26 +75,29 @@ class Menu:
             remedy = f"unset some of {pinned}" if pinned else "use a smaller input"
             raise InputError(
                 f"{layer.label} cannot be built with streams of at most {WIDEST_BEAT_BITS:,} bits "
-                f"a beat and {_MOST_BEATS:,} beats a frame; {remedy}"
+                f"a beat and {MOST_BEATS:,} beats a frame; {remedy}"
             )
         offered = np.array(bits) <= (widest if min(bits) <= widest else WIDEST_BEAT_BITS)
         self.ops = list(compress(self.ops, offered))
         self.lanes: Indices = np.array(lanes)[offered]  # (foldings, ports)
         self.cycles: Indices = np.array([budget.model.op_cycles(op) for op in self.ops])
-        # What `Candidates` has found, of those whose price is the same for all layers.
+        # Prices that `Candidates` has found and that hold for all layers. NaN until then.
         self.cells = np.full((len(self.ops), RESOURCES), np.nan)
-        self.logic = np.full(len(self.ops), np.nan)  # of the longest path
+        self.logic = np.full(len(self.ops), np.nan)  # the longest path's delay
         self._choices: dict[bytes, tuple[list[Indices], Indices]] = {}
 
     @cached_property
     def takes_other_constants(self) -> bool:
-        """It does not if a folding has rearranged them."""
+        """Whether it can serve other layers: not if a folding has rearranged the constants."""
         own = constants_of(self.layer.op).items()
         return all(getattr(op, name, None) is array for op in self.ops for name, array in own)
 
     @cached_property
     def groups(self) -> list[list[int]]:
-        """Ports whose lanes are one choice. Only PE and SIMD of a matrix are two."""
+        """The ports, grouped so that each group's lanes are one choice.
+
+        Only a matrix has two groups, for SIMD and PE.
+        """
         ports = list(range(self.lanes.shape[1]))
         pairs = len({*map(tuple, self.lanes.tolist())})
         if len(ports) == 2 and all(len({*lanes}) < pairs for lanes in self.lanes.T.tolist()):
@@ -126,7 +114,7 @@ class Menu:
 
 
 class Candidates:
-    """A layer's foldings. What is slow to find out is found only for those that are asked for."""
+    """One layer's foldings, by their numbers in its menu. Each is priced when first needed."""
 
     def __init__(self, layer: Layer, menu: Menu, budget: Budget) -> None:
         self.menu, self.lanes, self.cycles = menu, menu.lanes, menu.cycles
@@ -146,7 +134,7 @@ class Candidates:
         return next(number for number, each in self._ops.items() if each is op)
 
     def within(self, cycles: int, *, thrifty: bool = False) -> Indices:
-        """Those that take at most so many cycles, and that can be pipelined for the clock.
+        """The foldings that take at most so many cycles, and can be pipelined for the clock.
 
         If `thrifty`, and there are many, those that are far faster than needed are left out.
         """
@@ -169,7 +157,7 @@ class Candidates:
             self._cells[new], self._logic[new] = menu.cells[new], menu.logic[new]
             for number in new[np.isnan(menu.logic[new])].tolist():
                 self._logic[number], self._cells[number] = price = self._price(self.op(number))
-                if not is_logic(menu.ops[number]):
+                if not has_weights_in_logic(menu.ops[number]):
                     menu.logic[number], menu.cells[number] = price
         return self._cells[numbers]
 
@@ -182,7 +170,7 @@ class Candidates:
 
     @property
     def has_late_foldings(self) -> bool:
-        """Among those that have a price so far."""
+        """Whether any folding that has been priced so far misses the clock."""
         return bool((self._logic > self._budget.period.logic).any())
 
     def paces(self, numbers: Indices) -> list[Pace]:
@@ -192,12 +180,15 @@ class Candidates:
         return [self._paces[number] for number in numbers.tolist()]
 
     def have_rings(self, numbers: Indices, position: int) -> list[bool]:
-        """On this input. A matrix says so without a schedule, which may take an adder graph."""
+        """Whether each of these foldings has a ring on the input at this position.
+
+        A matrix is asked directly, since its schedule may need an adder graph to be built.
+        """
         ops = [self.menu.ops[number] for number in numbers.tolist()]
         known = [op.has_ring for op in ops if isinstance(op, MatrixVector)]
-        return (
-            known if len(known) == len(ops) else [x.has_ring[position] for x in self.paces(numbers)]
-        )
+        if len(known) == len(ops):
+            return known
+        return [pace.has_ring[position] for pace in self.paces(numbers)]
 
 
 def _foldings(layer: Layer, board: Board, *, kept: bool, hosted: bool) -> list[HardwareOp]:
@@ -215,90 +206,7 @@ def _foldings(layer: Layer, board: Board, *, kept: bool, hosted: bool) -> list[H
 
 
 def _is_practical(port: Port) -> bool:
-    return port.bits <= WIDEST_BEAT_BITS and port.beats <= _MOST_BEATS
-
-
-@dataclass(frozen=True, eq=False)
-class Routes:
-    """Ways from each written width to each read one: by their divisor, or by their multiple."""
-
-    ends: Indices  # (routes, 2): which of the written widths, and which of the read ones
-    lanes: Indices  # (routes, 3): written, between, read
-    cycles: Indices
-    cells: Floats
-    practical: NDArray[np.bool_]
-
-    @property
-    def tails(self) -> Indices:
-        before, after = self.lanes[:, :2], self.lanes[:, 1:]
-        tails: Indices = (np.maximum(before // after, 1) * (before != after)).sum(axis=1)
-        return tails
-
-
-class Converters:
-    """Prices width converters, each shape once."""
-
-    def __init__(self, budget: Budget, widest: int) -> None:
-        self._budget, self._widest = budget, widest
-        self._cells: dict[tuple[int, int, int], Sequence[float]] = {}
-        self._routes: dict[tuple[int, int, bytes, bytes], Routes] = {}
-
-    def routes(self, port: Port, written: Indices, read: Indices) -> Routes:
-        key = port.datatype.bitwidth(), port.elements, written.tobytes(), read.tobytes()
-        if key not in self._routes:
-            self._routes[key] = self._find(port, written, read)
-        return self._routes[key]
-
-    def _find(self, port: Port, written: Indices, read: Indices) -> Routes:
-        ends = np.indices((len(written), len(read))).reshape(2, -1).T
-        source, sink = written[ends[:, 0]], read[ends[:, 1]]
-        divisor = np.gcd(source, sink)
-        apart = divisor < np.minimum(source, sink)
-        ends = np.concatenate([ends, ends[apart]])
-        between = np.concatenate([divisor, np.lcm(source, sink)[apart]])
-        lanes = np.stack([written[ends[:, 0]], between, read[ends[:, 1]]], axis=1)
-        beats = port.elements // lanes.min(axis=1)
-        practical = (between * port.datatype.bitwidth() <= self._widest) & (beats <= _MOST_BEATS)
-
-        pairs = lanes[practical, :2] * (WIDEST_BEAT_BITS + 1) + lanes[practical, 1:]
-        distinct, where = np.unique(pairs.ravel(), return_inverse=True)
-        known = [self._one(port, *divmod(pair, WIDEST_BEAT_BITS + 1)) for pair in distinct.tolist()]
-        cells = np.zeros((len(lanes), RESOURCES))
-        cells[practical] = np.reshape(known, (-1, RESOURCES))[where.reshape(-1, 2)].sum(axis=1)
-        return Routes(ends, lanes, beats, cells, practical)
-
-    def _one(self, port: Port, in_lanes: int, out_lanes: int) -> Sequence[float]:
-        key = port.datatype.bitwidth(), in_lanes, out_lanes
-        if key not in self._cells:
-            ops = converters(port, (in_lanes, out_lanes), self._budget.period)
-            each = [[0] * RESOURCES, *map(self._budget.op_cells, ops)]
-            self._cells[key] = [*map(sum, zip(*each, strict=True))]
-        return self._cells[key]
-
-
-def converters(port: Port, lanes: Sequence[int], period: Period) -> list[HardwareOp]:
-    """From each of these widths to the next.
-
-    A choice among more parts than the period allows is made in several steps.
-    """
-
-    def between(a: int, b: int) -> WidthConverter:
-        return WidthConverter(
-            datatype=port.datatype, elements=port.elements, in_lanes=a, out_lanes=b
-        )
-
-    def is_in_time(op: HardwareOp) -> bool:
-        return alone(op, period).longest.logic <= period.logic
-
-    ops: list[HardwareOp] = []
-    for given, wanted in pairwise(lanes):
-        while given != wanted:
-            widths = [wanted * n for n in divisors(max(1, given // wanted))[:-1]]
-            in_time = (n for n in widths if is_in_time(between(given, n)))
-            reached = next(in_time, wanted)
-            ops.append(between(given, reached))
-            given = reached
-    return ops
+    return port.bits <= WIDEST_BEAT_BITS and port.beats <= MOST_BEATS
 
 
 def _distinct_rows(lanes: Indices) -> tuple[Indices, Indices]:
@@ -307,7 +215,7 @@ def _distinct_rows(lanes: Indices) -> tuple[Indices, Indices]:
     if lanes.shape[1] > 4 or base ** lanes.shape[1] >= 1 << 63:
         rows, which = np.unique(lanes, axis=0, return_inverse=True)
         return rows, which.ravel()
-    # Ten times as fast.
+    # Rows packed into one integer sort ten times as fast.
     keys = lanes @ base ** np.arange(lanes.shape[1])
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     return lanes[first], which

@@ -17,7 +17,7 @@ from finnlike.folding.solver import Folding, Haste, Solver
 # Parts of the latency that the intake may take. The most promising few are pursued.
 _INTAKES = (0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1)
 _PURSUED = 4
-_TRIES = 6  # for each
+_TRIES = 6  # designs for each intake that is pursued
 # Designs are timed until their beats add up to this, but at least `_TRIES` of them.
 _TIMED_BEATS = 1_000_000
 
@@ -25,7 +25,11 @@ _TIMED_BEATS = 1_000_000
 def within_latency(
     solver: Solver, cycles: int, target: int, share: float, size: Callable[[Design], Design]
 ) -> Design:
-    """`cycles` a frame are reachable. `size` gives a folded design its FIFOs."""
+    """The cheapest sized design found with a latency of at most `target` cycles.
+
+    It takes at most `cycles` a frame, which must be reachable. `size` gives a folded design its
+    FIFOs.
+    """
     search = _Search(solver, cycles, target, share, size)
     search.time(solver.solve(cycles, share))
     if search.best is None:
@@ -52,7 +56,7 @@ class _Search:
         share: float,
         size: Callable[[Design], Design],
     ) -> None:
-        self._folder, self._cycles, self._target, self._share = solver, cycles, target, share
+        self._solver, self._cycles, self._target, self._share = solver, cycles, target, share
         self._size, self._intakes = size, solver.intakes(cycles)
         self._beats: list[int] = []
         self._to_beat = math.inf
@@ -60,12 +64,13 @@ class _Search:
 
     def _solve(self, intake: int, tails: int) -> tuple[Folding, Haste]:
         haste = Haste(intake, max(1, tails))
-        folding = self._folder.solve(self._cycles, self._share, haste, EFFORT // 10)
+        folding = self._solver.solve(self._cycles, self._share, haste, EFFORT // 10)
         return folding, folding.haste or haste
 
     def time(self, folding: Folding) -> int:
+        """The folding's exact latency. If it is the cheapest in time, it becomes `best`."""
         sized = self._size(folding.design)
-        exact = self._folder.budget.model.latency(sized)
+        exact = self._solver.budget.model.latency(sized)
         self._beats.append(sum(port.beats for port in sized.streams.values()))
         if exact <= self._target and folding.score < self._to_beat:
             self.best, self._to_beat = sized, folding.score
@@ -107,7 +112,7 @@ class _Search:
                 tails = (low + min(high, 2 * low + self._target // 4)) // 2 + 1
 
     def quickest(self) -> tuple[Folding, Folding]:
-        """One at any price, and the cheapest that is roughly as quick.
+        """The quickest folding at any price, and the cheapest that is roughly as quick.
 
         They do not depend on the target, so a latency that a refusal names can be had.
         """

@@ -12,14 +12,17 @@ from finnlike.dataflow.hardware_op import HardwareOp
 
 
 def constants_of(op: HardwareOp) -> dict[str, IntArray]:
-    """The fields that its likeness leaves out."""
+    """The operator's arrays whose values `likeness` ignores, by field name."""
     if isinstance(op, MatrixVector):
         return {"weights": op.weights}
     return {"factors": op.factors, "offsets": op.offsets} if isinstance(op, Requantize) else {}
 
 
 def likeness(op: HardwareOp) -> Hashable:
-    """Equal for operators with the same foldings. They cost the same, unless `is_logic`."""
+    """A key that is equal for operators with the same foldings.
+
+    Those also cost the same, except for foldings with `has_weights_in_logic`.
+    """
     if isinstance(op, MatrixVector):
         shape: Hashable = op.weights.shape
     elif isinstance(op, Requantize):
@@ -32,7 +35,7 @@ def likeness(op: HardwareOp) -> Hashable:
     return type(op), shape, *[getattr(op, x.name) for x in fields(op) if x.name not in constants]
 
 
-def is_logic(op: HardwareOp) -> bool:
+def has_weights_in_logic(op: HardwareOp) -> bool:
     """Whether each weight has a place of its own in the logic, where its value counts."""
     return isinstance(op, MatrixVector) and op.cycles <= op.vectors
 

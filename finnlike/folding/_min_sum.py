@@ -21,15 +21,18 @@ Indices = NDArray[np.intp]
 Scope = tuple[int, ...]
 _Place = TypeVar("_Place", int, Indices)
 
-# Past this, as in a densely connected network, a variable is settled greedily.
+# A variable whose table would be larger, as in a densely connected network, is settled greedily.
 _LARGEST_TABLE = 2_000_000
-# Of a table, however small: NumPy has no more axes than 64.
+# So is one whose table has more axes, however small it is: NumPy allows only 64.
 _MOST_VARIABLES = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """Option i sets the variables of `scope`, in rising order, to `values[i]`."""
+    """A choice among options, each with a cost and a use of resources.
+
+    Option i sets the variables of `scope`, in rising order, to `values[i]`.
+    """
 
     scope: Scope
     values: Indices  # (options, variables)
@@ -44,7 +47,7 @@ class Decision:
 
     @cached_property
     def extras(self) -> Floats:
-        """How far each option is above that, as (1 + resources, options)."""
+        """How far each option is above `least`, as (1 + resources, options)."""
         return self._amounts - self.least[:, None]
 
     @property
@@ -54,7 +57,7 @@ class Decision:
         return amounts
 
     def only(self, options: Indices) -> "Decision":
-        """These options, in rising order."""
+        """The decision with just these options, whose numbers must rise."""
         if len(options) == len(self.costs):
             return self
         return Decision(self.scope, self.values[options], self.costs[options], self.uses[options])
@@ -62,7 +65,10 @@ class Decision:
 
 @dataclass(frozen=True, eq=False)
 class _Removal:
-    """Replaces the tables that hold a variable, of which the first ones are the decisions' own."""
+    """One step of the elimination: it replaces the `tables` that hold a variable.
+
+    Tables are numbered with the decisions' own first, and then the results of earlier steps.
+    """
 
     variable: int
     scope: Scope  # the variables that its best value depends on, and itself
@@ -116,7 +122,7 @@ class Elimination:
         return order - self._firsts[self._owners[order]], counts.cumsum() - counts, counts
 
     def options_at(self, number: int, cells: Indices) -> tuple[Indices, Indices]:
-        """Each option of a decision in each of these cells, and which of them that is."""
+        """A decision's options in these cells of its table, and each one's place in `cells`."""
         order, firsts, counts = self._by_cell
         cells = cells + self._starts[number]
         firsts, counts = firsts[cells], counts[cells]
@@ -146,7 +152,8 @@ class Elimination:
 
         def effort(variable: int) -> int:
             shape = self._shape((*neighbours(variable), variable))
-            return max(math.prod(shape), (_LARGEST_TABLE + 1) * (len(shape) > _MOST_VARIABLES))
+            size = math.prod(shape)
+            return max(size, _LARGEST_TABLE + 1) if len(shape) > _MOST_VARIABLES else size
 
         queue = sorted((effort(variable), variable) for variable in self.sizes)
         while queue:
@@ -194,7 +201,11 @@ class Elimination:
         return total.transpose(axes)
 
     def _layout(self, step: _Removal) -> tuple[list[int], list[list[int]], int, list[int]]:
-        """The shapes of the sum and of its terms, the variable's axis, and all with that last."""
+        """How a step sums its tables.
+
+        Gives the shapes of the sum and of each term, the variable's axis, and the order of axes
+        that puts it last.
+        """
         together, scopes = sorted(step.scope), (self._scopes[table] for table in step.tables)
         shapes = [[self.sizes[v] if v in scope else 1 for v in together] for scope in scopes]
         axis = together.index(step.variable)

@@ -24,8 +24,8 @@ EFFORT = 60_000
 # `_GAP` from the optimum, the problem is split at lumps, into at most so many cases.
 _LUMP, _GAP, _CASES = 0.15, 0.01, 5
 
-_PRICINGS = 40
-_MIXES = 64  # for each resource
+_PRICINGS = 40  # rounds of new prices, at most
+_MIXES = 64  # levels of use that a search tells apart, for each resource
 _TOLERANCE = 1e-9
 
 
@@ -87,6 +87,8 @@ def cheapest(
 
 
 class _Case:
+    """The problem with some options ruled out, solved by pricing and then by search."""
+
     def __init__(self, decisions: Sequence[Decision], limits: Floats) -> None:
         self._decisions, self._limits, self._problem = decisions, limits, Elimination(decisions)
         self._found: list[Solution] = []
@@ -253,7 +255,7 @@ class _Search:
         self._bounds, self._amounts = bounds[kept], amounts.take(kept, axis=1)
 
     def _thin_out(self) -> None:
-        """Of choices that leave the same problem to the other decisions, keeps the best."""
+        """Keeps only the best of partial choices that leave the same problem to solve."""
         self.complete = False
         order = _scores(self._bounds, self._amounts).argsort(kind="stable")[: 16 * self._width]
         used = self._amounts.take(1 + self._scarce, axis=0).take(order, axis=1)

@@ -18,8 +18,9 @@ from finnlike.folding._within_limits import PENALTY
 from finnlike.folding.estimates import design_resources
 from finnlike.folding.models import MODELS, Model
 
-# Of LUTs, flip-flops, block RAM, URAM, DSPs and bandwidth. A flip-flop mostly sits beside a LUT
-# that is paid for.
+# The length of a row of `cells`: LUTs, flip-flops, block RAM, URAM, DSPs and bandwidth.
+RESOURCES = 6
+# What a share of each costs. A flip-flop mostly sits beside a LUT that is paid for.
 _WEIGHTS = np.array([1, 0.25, 1, 1, 1, 1])
 # Cells may go beyond their share of the board if they must. Bandwidth and latency may not.
 _STRICT = 1e3
@@ -28,7 +29,7 @@ _STRICTNESS = np.array([1, 1, 1, 1, 1, _STRICT])
 
 @dataclass(frozen=True)
 class Budget:
-    """A design's cost is the weighted sum of its shares of the board."""
+    """Prices hardware on one board: a design costs the weighted sum of its shares of it."""
 
     board: Board
     clock_mhz: float
@@ -50,7 +51,10 @@ class Budget:
     def decision(
         self, scope: Scope, values: Indices, cells: Floats, delays: Floats | None = None
     ) -> Decision:
-        """`delays` are shares of the latency that is allowed."""
+        """A decision among options that take these `cells`, and `delays` of the latency.
+
+        The delays are shares of the latency that is allowed.
+        """
         uses = np.zeros((len(cells), cells.shape[1] + 1))
         uses[:, :-1] = cells * (_STRICTNESS / self._capacity)
         uses[:, -1] = 0 if delays is None else delays * _STRICT
@@ -62,7 +66,7 @@ class Budget:
         return np.append(shares * _STRICTNESS, _STRICT)
 
     def ceiling(self, limits: Floats) -> float:
-        """No design within these limits costs more."""
+        """A cost that no design within these limits exceeds."""
         return float(limits[:-1] / _STRICTNESS @ _WEIGHTS) + 1e-6
 
     def cells(self, design: Design) -> Floats:
@@ -74,7 +78,7 @@ class Budget:
         return (*used.counts, used.bandwidth)
 
     def pipelined_cells(self, fitted: Alone) -> tuple[float, ...]:
-        """With the registers that the clock will ask for."""
+        """An operator's cells, with the pipeline registers that the clock requires."""
         used = self.model.op_resources(fitted.op, self.board)
         if isinstance(fitted.op, Pipelined):
             used = with_registers(used, fitted.stages, fitted.cuts)
@@ -84,7 +88,7 @@ class Budget:
         return float(cells @ (_WEIGHTS / self._capacity))
 
     def largest_share(self, cells: Floats) -> float:
-        """Of any kind of cell, or of the bandwidth if that is too much."""
+        """The largest share of any kind of cell. Bandwidth counts once it is exceeded."""
         shares = cells / self._capacity
         return float(shares.max() if shares[-1] > 1 + 1e-9 else shares[:-1].max())
 

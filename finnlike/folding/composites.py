@@ -11,7 +11,7 @@ from finnlike.folding.solver import Solver
 
 
 def folded_within(op: Composite, budget: Budget, cycles: int) -> Composite | None:
-    """With the slowest body that takes no more cycles a frame, if any does."""
+    """The composite with the slowest body that keeps within `cycles` a frame, or None."""
     with suppress(InputError):  # Its streams would be too wide, or its paths too long.
         solver = Solver(
             bare_body(op), budget.board, clock_mhz=budget.clock_mhz, backend=budget.backend

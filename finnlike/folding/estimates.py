@@ -33,7 +33,7 @@ def shortfall(used: Resources, board: Board, clock_mhz: float) -> str:
 
 
 def fifo_bits(design: Design, backend: str = DEFAULT_BACKEND) -> int:
-    """All slack: FIFOs with their output registers, and what rings hold beyond their own need."""
+    """The bits of all FIFOs and their output registers, and of rings beyond their own need."""
     if backend == "hls":
         depths = hls_plan(design).depths.items()
         rings = (layer for layer in design.layers if layer.op.hls_form is HlsForm.RING)

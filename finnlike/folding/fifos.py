@@ -17,6 +17,10 @@ from finnlike.dataflow.schedule import Direct
 from finnlike.timing.depths import size_buffers
 
 
+def fifo_on(port: Port, depth: int = 2) -> Fifo:
+    return Fifo(datatype=port.datatype, elements=port.elements, lanes=port.lanes, depth=depth)
+
+
 def pipelined(design: Design, period: Period, finish: Callable[[Design], Design]) -> Design:
     """A folded design with its registers and FIFOs.
 
@@ -47,14 +51,13 @@ def with_fifos(design: Design, period: Period = USUAL_PERIOD, *, roughly: bool =
 
 def _with_fifos_on(design: Design, places: Collection[str], period: Period, cuts: str) -> Design:
     def fifo(port: Port) -> Fifo:
-        plain = Fifo(datatype=port.datatype, elements=port.elements, lanes=port.lanes, cuts=cuts)
-        return plain.for_family(period.family)
+        return replace(fifo_on(port), cuts=cuts).for_family(period.family)
 
     return insert(design, {name: [fifo(design.streams[name])] for name in places})
 
 
 def _deepened(layer: Layer, depth: int) -> Layer:
-    """A depth that was set by hand stays, unless it is too small."""
+    """The layer with at least this depth, so that a larger one set by hand stays."""
     if depth <= int(layer.op.folding.get("depth", 0)):
         return layer
     return replace(layer, op=layer.op.with_depth(depth))
@@ -73,7 +76,7 @@ def _stalling_inputs(design: Design) -> Iterator[str]:
 
 
 def _narrowest_form(design: Design, stream: str) -> str:
-    """Beats may as well wait ahead of layers that map one to one, if they are narrower there."""
+    """The best place for a stream's FIFO: where it is narrowest, before one-to-one layers."""
     best = stream
     while (writer := design.writers.get(stream)) and _maps_beats(writer):
         (stream,) = writer.inputs

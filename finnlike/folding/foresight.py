@@ -13,7 +13,7 @@ _LUTS_PER_PRODUCT = 64
 
 
 def likely_cycles(design: Design, target: Target) -> int:
-    """Without a rate or a latency, the design's work is spread over all of the board."""
+    """The cycles a frame to expect: the target, or else the work spread over the whole board."""
     if asked := [cycles for cycles in (target.cycles, target.latency) if cycles is not None]:
         return max(1, min(asked))
     have = target.board.capacity
@@ -22,7 +22,7 @@ def likely_cycles(design: Design, target: Target) -> int:
 
 
 def least_cost(target: Target, cycles: int, op: HardwareOp) -> float:
-    """Of its foldings within so many cycles a frame, or else of its fastest."""
+    """The cost of the operator's cheapest folding within `cycles`, or else of its fastest."""
     budget = Budget(target.board, target.clock_mhz, target.backend)
     foldings = list(op.for_family(target.board.family).foldings())
     cycles = max(cycles, min(each.cycles for each in foldings))

@@ -19,7 +19,7 @@ from finnlike.timing.latency import latency
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """Of one layer of a sized design."""
+    """The cycles and cells of one layer of a sized design."""
 
     op: HardwareOp  # with the depth that the back end gives it
     cycles: int
@@ -27,7 +27,10 @@ class Figures:
 
 
 class Model(Protocol):
-    """The figures of an operator alone guide folding. Those of a design are reported."""
+    """Predicts the cycles and cells of one back end's code.
+
+    The figures of an operator alone guide folding. Those of a design are reported.
+    """
 
     def op_cycles(self, op: HardwareOp) -> int: ...
 
@@ -67,7 +70,7 @@ class _Hls:
         return Process.of(op, endless=True).cycles
 
     def op_resources(self, op: HardwareOp, board: Board) -> Resources:
-        """With the streams that it reads. A FIFO costs what it adds to one."""
+        """The cells of an operator and its input streams. A FIFO costs what it adds to one."""
         costs = hls_costs_of(board.family)
         if isinstance(op, Fifo):
             bits, depth = op.inputs[0].bits, USUAL_DEPTH + op.depth
@@ -91,7 +94,7 @@ class _Hls:
         return hls_plan(design).latency
 
     def layers(self, design: Design, board: Board) -> Mapping[str, Figures]:
-        """A stream counts with the FIFO on it, or else with its reader, or else its writer."""
+        """Each layer's figures. A stream counts with its FIFO, else its reader, else writer."""
         plan, costs = hls_plan(design), hls_costs_of(board.family)
         cycles, figures = plan.layer_cycles, {}
         streams = {layer.name: Resources() for layer in design.layers}

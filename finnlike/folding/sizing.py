@@ -38,7 +38,7 @@ _ROOM_TO_COMPUTE = 1.1
 # Only a folded design shows what FIFOs it needs, so it may be folded again with those counted.
 # Sizing them takes longer than folding, and a smaller gain is not worth another round.
 _WORTHWHILE = 0.01
-# Of the share, each round leaves this much to FIFOs that it does not foresee.
+# For each round, the part of the share that it leaves to FIFOs which it does not foresee.
 _MARGINS = (0.03, 0, 0.02, 0.06, 0.15)
 # With more layers, sizing is slow, so a rough one first shows what the FIFOs will take.
 _DEEP = 400
@@ -98,6 +98,8 @@ def fold_and_size(
 
 
 class _Sizing:
+    """Folds and sizes one design, with the solver whose kinds of memory it needs to fit."""
+
     def __init__(self, design: Design, budget: Budget, kept: Collection[str], widest: int) -> None:
         self._design, self._budget, self._kept, self._widest = design, budget, kept, widest
         self._on_chip = self._solver(budget.board, hosted=False)
@@ -116,7 +118,7 @@ class _Sizing:
 
     @cached_property
     def _hosted(self) -> Solver:
-        """For a design that does not fit otherwise."""
+        """The solver that may use URAM and external memory, for what does not fit otherwise."""
         solver = self._solver(self._budget.board, hosted=True)
         return solver if solver.choices > self._on_chip.choices else self._on_chip
 
@@ -126,14 +128,17 @@ class _Sizing:
 
     @cached_property
     def _outgrows_the_chip(self) -> bool:
-        """Whether the weights exceed all that a bitstream can fill. It saves pricing them so."""
+        """Whether the weights exceed what a bitstream can fill, so no solver need try that."""
         free = (layer.op for layer in self._design.layers if not layer.pinned)
         matrices = (op for op in free if type(op) is MatrixVector)
         bits = sum(np.count_nonzero(op.weights) * op.weight_type.bitwidth() for op in matrices)
         return bool(bits > self._budget.board.capacity.fillable_bits)
 
     def _roomiest_on_chip(self, cycles: int) -> Solver:
-        """Weights in URAM need a host to load them, which is worth it for a crowded board."""
+        """The on-chip solver, or the one with URAM if only that leaves room on the board.
+
+        Weights in URAM need a host to load them, so they are the second choice.
+        """
         if not self._budget.board.capacity.uram or self._on_chip.fits(cycles, BOARD_SHARE):
             return self._on_chip
         return self._with_uram if self._with_uram.fits(cycles, BOARD_SHARE) else self._on_chip
@@ -168,23 +173,23 @@ class _Sizing:
         return design
 
     def _cheapest_within(self, cycles: int, latency: int | None) -> Design:
-        def with_folder(solver: Solver) -> Design:
+        def solved_by(solver: Solver) -> Design:
             if latency is None:
                 return self._cheapest_at(solver, cycles)
             fewer = min(cycles, max(latency, solver.limit()[0]))
             return within_latency(solver, fewer, latency, BOARD_SHARE, self._size)
 
         if self._outgrows_the_chip or not self._on_chip.fits(cycles, 1):
-            design = with_folder(self._hosted)
+            design = solved_by(self._hosted)
             if self._share(design) > 1 and (late := self._too_late_to_fit(cycles)):
                 warnings.warn(
                     f"the design would fit in another form, but there {late}", stacklevel=1
                 )
             return design
-        design = with_folder(self._roomiest_on_chip(cycles))
+        design = solved_by(self._roomiest_on_chip(cycles))
         if self._share(design) <= 1 or self._hosted is self._on_chip:
             return design
-        return min(design, with_folder(self._hosted), key=self._share)
+        return min(design, solved_by(self._hosted), key=self._share)
 
     def _too_late_to_fit(self, cycles: int) -> ClockError | None:
         """The longest path of a design that fits, if only the clock rules that design out."""
@@ -261,7 +266,7 @@ class _Sizing:
         return min(tried, key=lambda design: (max(share, self._share(design)), design.cycles))
 
     def _least_share(self, solver: Solver) -> float:
-        """Or a bound on it, if that leaves room within the usual share."""
+        """The least share of the board at any rate, or a bound on it if that leaves room."""
         slowest, roomy = solver.rates()[-1], BOARD_SHARE / _ROOM_TO_COMPUTE
         if solver.fits(slowest, roomy):
             return roomy - 1e-9

@@ -21,24 +21,18 @@ from finnlike.devices.target import DEFAULT_BACKEND
 from finnlike.errors import InputError
 from finnlike.folding._balance import balanced
 from finnlike.folding._bodies import bare_body, composite_foldings
-from finnlike.folding._candidates import (
-    RESOURCES,
-    Candidates,
-    Converters,
-    Menu,
-    Routes,
-    converters,
-    fifo_on,
-)
+from finnlike.folding._candidates import Candidates, Menu
+from finnlike.folding._converters import Converters, Routes, converters
 from finnlike.folding._likeness import likeness
 from finnlike.folding._min_sum import Decision, Floats, Indices
 from finnlike.folding._within_limits import EFFORT, cheapest
-from finnlike.folding.budget import Budget
+from finnlike.folding.budget import RESOURCES, Budget
+from finnlike.folding.fifos import fifo_on
 
 
 @dataclass(frozen=True)
 class Haste:
-    """A frame takes about the longest intake of any layer, plus the tails of all. See `Pace`."""
+    """A rough latency: the longest intake of any layer, plus the tails of all. See `Pace`."""
 
     intake: int
     tails: int
@@ -50,7 +44,7 @@ class Folding:
     cells: Floats  # with the FIFOs that it is expected to need
     score: float
     bound: float  # no folding has a lower score
-    haste: Haste | None  # what it has, if one was asked for
+    haste: Haste | None  # its rough latency, if one was asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +78,7 @@ class Solver:
         self._menus: dict[Hashable, Menu] = {}
         self._design, self.budget = design, Budget(board, clock_mhz, backend)
         self._candidates = [
-            self._candidates_of(layer, kept=layer.name in kept, hosted=hosted)
-            for layer in design.layers
+            self._candidates_of(layer, kept=layer.name in kept) for layer in design.layers
         ]
         self._converters = Converters(self.budget, widest)
         ports = (*design.inputs, *design.outputs)
@@ -95,8 +88,8 @@ class Solver:
         self._waiting: Counter[str] = Counter()
         self.unforeseen: Floats = np.zeros(RESOURCES)
 
-    def _candidates_of(self, layer: Layer, *, kept: bool, hosted: bool) -> Candidates:
-        """A composite's come from a solver of its own. Its body's memories stay on the chip."""
+    def _candidates_of(self, layer: Layer, *, kept: bool) -> Candidates:
+        """A layer's foldings. A composite's body has its own solver, with on-chip memories."""
         budget, bodies = self.budget, []
         if isinstance(op := layer.op, Composite) and not kept:
             inner = Solver(
@@ -107,7 +100,7 @@ class Solver:
         key = likeness(op), layer.pinned, kept
         menu = self._menus.get(key)
         if not (menu and menu.takes_other_constants):
-            menu = Menu(layer, budget, self._widest, bodies, kept=kept, hosted=hosted)
+            menu = Menu(layer, budget, self._widest, bodies, kept=kept, hosted=self._hosted)
             self._menus[key] = menu
         return Candidates(layer, menu, budget)
 
@@ -117,7 +110,7 @@ class Solver:
 
     @property
     def has_late_foldings(self) -> bool:
-        """Whether the clock has ruled out any so far."""
+        """Whether the clock has ruled out any folding so far."""
         return any(candidates.has_late_foldings for candidates in self._candidates)
 
     def rates(self) -> list[int]:
@@ -239,7 +232,10 @@ class Solver:
         return waiting
 
     def _problem(self, cycles: int, haste: Haste | None) -> _Problem:
-        """A variable is the lanes of some of a layer's ports. A stream's decision joins two."""
+        """The folding as decisions: one for each layer, and one for each stream between two.
+
+        A variable is the lanes of a group of a layer's ports. A stream's decision joins two.
+        """
         problem, variables = _Problem([], [], [], {}), 0
         ends: dict[str, list[tuple[int, Indices]]] = {name: [] for name in self._design.streams}
         offered = self._within(cycles, for_rate=haste is None)
@@ -251,7 +247,8 @@ class Solver:
                 delays = np.array([pace.tail for pace in candidates.paces(numbers)]) / haste.tails
             streams, groups = (*layer.inputs, *layer.outputs), candidates.menu.groups
             distinct, values = candidates.menu.choices(numbers)
-            scope = tuple(range(variables, variables := variables + len(groups)))
+            scope = tuple(range(variables, variables + len(groups)))
+            variables += len(groups)
             for variable, ports, lanes in zip(scope, groups, distinct, strict=True):
                 for column, port in enumerate(ports):
                     ends[streams[port]].append((variable, lanes[:, column]))
@@ -264,11 +261,11 @@ class Solver:
                 scope, widths = zip(*both, strict=True)
                 sides = [0, 1]
                 if name in self._port_lanes:  # That end is no variable.
-                    fixed, is_input = (
-                        np.array([self._port_lanes[name]]),
-                        name in self._design.inputs,
-                    )
-                    widths, sides = ((fixed, *widths), [1]) if is_input else ((*widths, fixed), [0])
+                    fixed = np.array([self._port_lanes[name]])
+                    if name in self._design.inputs:
+                        widths, sides = (fixed, *widths), [1]
+                    else:
+                        widths, sides = (*widths, fixed), [0]
                 routes = self._converters.routes(self._design.streams[name], *widths)
                 delays = routes.tails / haste.tails if haste else None
                 decision = self.budget.decision(scope, routes.ends[:, sides], routes.cells, delays)
@@ -281,7 +278,7 @@ class Solver:
         return problem
 
     def _fifos(self, layer: Layer, candidates: Candidates, numbers: Indices) -> Floats:
-        """The FIFOs at the design's ports, and those that `learn` has seen before this layer."""
+        """For each folding, the cells of the layer's FIFOs: at ports, and as `learn` saw."""
         design, cells = self._design, np.zeros((len(numbers), RESOURCES))
         for position, name in enumerate((*layer.inputs, *layer.outputs)):
             is_read, waiting = position < len(layer.inputs), self._waiting[name]

@@ -7,7 +7,7 @@ from finnlike.clocking.period import Period
 from finnlike.core.datatype import DataType
 from finnlike.dataflow.hardware_op import Port
 from finnlike.devices.catalogue import find_board
-from finnlike.folding._candidates import converters
+from finnlike.folding._converters import converters
 from tests import small_models
 
 
