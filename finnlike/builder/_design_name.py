@@ -5,10 +5,9 @@ import re
 from finnlike.errors import InputError
 
 _LONGEST = 40
-# Of finnlike's own files, modules and namespaces beside the design's, and of C's and POSIX's.
+# Names that the generated files, modules and namespaces use already, or that C and POSIX do.
 _TAKEN = re.compile(
     r"fl(_.*)?|bench|layers|simulator|testbench|uart_shell|finn_shell|finnlike(_.*)?|hls|std|main"
-    r"|shm|sem|mq"
     r"|shm|sem|mq|(?-i:(Bit)?Stream|Signed|Unsigned|SyncErrors)",
     re.I,
 )

@@ -12,11 +12,12 @@ from finnlike.errors import InputError
 from finnlike.storage.digests import files_under
 from finnlike.storage.output_manifest import Manifest, edited, read_manifest
 
-# All of a project, but for what depends on the weights and what AMD's tools have added.
+# Matches a project's files, except those that depend on the weights or that AMD's tools add.
 _CODE = r"(?!images/|data/|testbench/|project/|[^/]*\.core$).*"
 
 
 def keep_earlier_code(earlier: Path, work: Path) -> None:
+    """Replaces the code in `work` with the earlier build's, if their memories are alike."""
     manifest = read_manifest(earlier)
     # A folder may hold only estimates, or only the project that its bitstream was made from.
     for project in (name for name in ("rtl", "hls") if (earlier / name).is_dir()):
@@ -48,7 +49,7 @@ def other_hardware(earlier: Path, reason: str) -> InputError:
 
 
 def _contents(folder: Path) -> dict[str, bytes]:
-    """Of the constant memories, whatever their files' suffix, and the layouts of the others."""
+    """A project's constant memories and the layout of its images, by name without suffix."""
     paths = (*folder.glob("memories/*"), *folder.glob("images/map.json"))
     # The table of a `Reorder` follows from its loops, which have been compared.
     kept = (path for path in paths if not path.stem.endswith(".entries"))

@@ -19,7 +19,10 @@ from finnlike.errors import InputError, suggestion
 def with_port_lanes(
     design: Design, partition: Partition, options: Options, cycles: int | None
 ) -> Design:
-    """`design` is the partition's, or that with some foldings pinned."""
+    """The design with the lanes that its ports must have, by option or as video.
+
+    `design` is the partition's, or that with some foldings pinned.
+    """
     hosts = (*partition.inputs, *partition.outputs)
     asked = [
         *_asked(options.input_lanes, partition.inputs, "input"),
@@ -36,7 +39,7 @@ def with_port_lanes(
 
 
 def interface_of(partition: Partition, options: Options) -> Interface:
-    """For a folded design."""
+    """The name and the frame marks of a design, which must be folded."""
     design, lines = partition.design, []
     for host, stream in zip(partition.outputs, design.outputs, strict=True):
         row = math.prod(host.shape[1:] if len(host.shape) == 3 else host.shape)
@@ -46,7 +49,7 @@ def interface_of(partition: Partition, options: Options) -> Interface:
 
 
 def _fixed_before(design: Design, position: int) -> int | None:
-    """In a graph that was folded already, a converter at a port shows that its lanes were fixed."""
+    """A port's lanes, if a converter at it shows that an earlier folding had them fixed."""
     port = stream = (*design.inputs, *design.outputs)[position]
     is_input = position < len(design.inputs)
     while layer := (design.readers if is_input else design.writers).get(stream):
@@ -57,18 +60,22 @@ def _fixed_before(design: Design, position: int) -> int | None:
 
 
 def _asked(given: Lanes, ports: tuple[HostPort, ...], side: str) -> Iterator[int | None]:
-    """A number without a name is for every port of its side."""
+    """The lanes asked for each port. A number without a name is for every port of its side."""
     names = dict.fromkeys(port.name for port in ports)
     by_name = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
-    for name in by_name.keys() - names:
-        raise InputError(f"the design has no {side} {name!r}; {suggestion(name, names)}")
+    for name in by_name:
+        if name not in names:
+            raise InputError(f"the design has no {side} {name!r}; {suggestion(name, names)}")
     return (by_name.get(port.name) for port in ports)
 
 
 def _checked(
     lanes: int | None, host: HostPort, port: Port, is_video: bool, cycles: int | None
 ) -> int:
-    """Video that is given no lanes gets the fewest whole pixels a beat that carry the rate."""
+    """A port's lanes, which must divide its frame or line and carry the rate.
+
+    Video that is given no lanes gets the fewest whole pixels a beat that carry the rate.
+    """
     label, option = f"the {host.direction} {host.name!r}", f"--{host.direction}-lanes"
     whole, unit = (math.prod(host.shape[1:]), "line") if is_video else (port.elements, "frame")
     legal = [n for n in divisors(whole) if n * port.datatype.bitwidth() <= WIDEST_BEAT_BITS]

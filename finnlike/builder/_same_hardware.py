@@ -76,13 +76,17 @@ class _EarlierBuild:
         self.dataflow, self._design, self._ports = unfolded.design, folded.design, folded.inputs
 
     def match_ports(self, source: ModelWrapper) -> None:
-        for port in () if is_streamlined(source) else self._ports:
+        """Changes the source where it would otherwise get other ports than that build has."""
+        if is_streamlined(source):
+            return
+        for port in self._ports:
             # The first release built the layers behind a ternary port for three codes, not four.
             is_ternary = port.datatype == source.get_tensor_datatype(port.name) == "TERNARY"
             if is_ternary and port.low != [-2]:
                 _state_ternary(source, port.name)
 
     def settled(self, options: Options) -> Options:
+        """The options with the earlier build's settings, which they must not give again."""
         if given := [name for name in _SETTLED if getattr(options, name)]:
             raise InputError(f"same_hardware_as already settles {given[0]}; leave that out")
         backend = self._summary["backend"]
@@ -117,7 +121,7 @@ class _EarlierBuild:
             built = folded.get(old.name, old)
             free = hosted_fields(built.op) if old.name in folded else ()
             free = tuple(x for x in free if getattr(built.op, x).shape == getattr(old.op, x).shape)
-            for difference in _differences(old, new, free):
+            if difference := next(_differences(old, new, free), None):
                 raise self._refusal(
                     f"{new.label} {difference}. "
                     "Whatever training may change must be `writable` in the first build"

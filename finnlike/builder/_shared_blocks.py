@@ -28,9 +28,11 @@ from finnlike.transformation.repeats.runs import Run, find_runs
 
 # A run is served by at most this many copies, each for some of its blocks.
 _MOST_COPIES = 4
-# Estimates are no closer than this, and separate layers are easier to follow.
+# A copy may cost this part of its blocks at most. Estimates are no closer than that, and separate
+# layers are easier to follow.
 _WORTHWHILE = 0.9
-# Of the least that blocks can cost apart. The rest leaves room for the FIFOs around a composite.
+# A copy is a clear gain at this part of the least that its blocks can cost apart. The rest leaves
+# room for the FIFOs around a composite.
 _CLEAR = 0.5
 # Cycles from input to output that the layers of a path take at least, on average.
 _LEAST_LATENCY = 2
@@ -42,13 +44,15 @@ Fold = Callable[[Design, Collection[str]], Design]
 
 
 class Folding(NamedTuple):
+    """A design as the solver was `given` it, and as it came out."""
+
     given: Design
-    design: Design  # its folding
+    design: Design
 
 
 @dataclass(frozen=True, eq=False)
 class _Copy:
-    """Of the hardware of a block, for some blocks of a run."""
+    """One copy of a block's hardware, which serves the blocks of this `run` in turn."""
 
     run: Run
     layer: Layer
@@ -57,7 +61,10 @@ class _Copy:
 
 
 def cheapest_folding(given: Design, whole: Design, target: Target, fold: Fold) -> Folding:
-    """`whole` is `given` with its dead channels, since blocks differ in those."""
+    """Folds `given`, with its repeated blocks shared where that pays.
+
+    `whole` is `given` with its dead channels, since blocks differ in those.
+    """
     flow = Flow(whole)
     if not (runs := [run for run in find_runs(flow) if _has_room_for(flow, run, target)]):
         return Folding(given, fold(given, ()))
@@ -67,7 +74,7 @@ def cheapest_folding(given: Design, whole: Design, target: Target, fold: Fold) -
 
 
 def _has_room_for(flow: Flow, run: Run, target: Target) -> bool:
-    """A body's weights are on the chip, however many copies divide them."""
+    """Whether the run's weights fit on the chip, where a shared body must keep them."""
     ops = (layer.op for layer in flow.between(run[:1], run[-1:]))
     matrices = (op for op in ops if isinstance(op, MatrixVector))
     bits = sum(op.weights.size * op.weight_type.bitwidth() for op in matrices)
@@ -95,7 +102,7 @@ class _Sharing:
 
         if clear := self._clear_gains(cycles):
             with suppress(InputError):  # It misses the target.
-                if self._excess(folding := shared(clear)) <= BOARD_SHARE:
+                if self._board_share(folding := shared(clear)) <= BOARD_SHARE:
                     return folding
         plain = self._plain
         if found := self._worthwhile(cycles):
@@ -117,17 +124,20 @@ class _Sharing:
         if found := self._worthwhile(cycles(plain.design)):
             with suppress(InputError):
                 both = plain, self._folding([copy.layer for copy in found])
-                return min(both, key=lambda x: (self._excess(x), cycles(x.design), self._score(x)))
+                return min(
+                    both, key=lambda x: (self._board_share(x), cycles(x.design), self._score(x))
+                )
         return plain
 
     def _score(self, folding: Folding) -> float:
         return self._budget.score(self._budget.cells(folding.design), BOARD_SHARE)
 
-    def _excess(self, folding: Folding) -> float:
+    def _board_share(self, folding: Folding) -> float:
+        """The design's largest share of the board. All within the usual share count alike."""
         return max(BOARD_SHARE, self._budget.largest_share(self._budget.cells(folding.design)))
 
     def _folding(self, composites: list[Layer], folded: Sequence[Composite] = ()) -> Folding:
-        """The composites are folded with the design, unless they come `folded`."""
+        """Folds the design with these composites in it. Those that come `folded` stay so."""
         names = LayerNames(self._flow.ports)
         composites = [replace(x, name=names.layer(x.op, ()).name) for x in composites]
         given = without_dead_channels(
@@ -167,7 +177,7 @@ class _Sharing:
         return found
 
     def _savings(self, run: Run, count: int, cycles: int) -> dict[_Copy, float]:
-        """Of so many copies. The first has the most blocks; if that is no gain, none is."""
+        """What each of `count` copies for a run saves, up to the first that saves too little."""
         ends, savings = (-(-n * (len(run) - 1) // count) for n in range(count + 1)), {}
         for first, last in pairwise(ends):
             copy = self._copy(run[first : last + 1], cycles)
@@ -188,7 +198,7 @@ class _Sharing:
         return self._tried[run]
 
     def _may_reach(self, run: Run, cycles: int) -> bool:
-        """A frame passes through every layer on the way, one after the other."""
+        """Whether a frame could pass all layers of the run, one by one, within `cycles`."""
         writers, name, least = self._flow.writers, run[-1], 0
         while self._flow.places.get(name, -1) > self._flow.places.get(run[0], -1):
             name = max(writers[name].inputs, key=lambda x: self._flow.places.get(x, -1))
@@ -196,7 +206,10 @@ class _Sharing:
         return least <= cycles
 
     def _merged(self, run: Run) -> tuple[Run, Layer] | None:
-        """A block at either end is left out if it must be, or if its input would widen all."""
+        """The blocks of a run that can share one composite, and that composite.
+
+        A block at either end is left out if it must be, or if its input would widen all.
+        """
         first, *others = (self._flow.ports[name].datatype.bitwidth() for name in run[:-1])
         if first > max(others) * _MOST_WIDENING:
             run = run[1:]
@@ -206,7 +219,7 @@ class _Sharing:
         return None
 
     def _cost_apart(self, copy: _Copy) -> float:
-        """Of its blocks in the plain design, with the plumbing behind their layers."""
+        """What a copy's blocks cost in the plain design, with their FIFOs and converters."""
         names = {layer.name for layer in self._flow.between(copy.layer.inputs, copy.run[-1:])}
         plain, streams, used = self._plain.design, set[str](), Resources()
         figures = self._budget.model.layers(plain, self._budget.board)

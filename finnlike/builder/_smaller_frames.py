@@ -17,10 +17,12 @@ from finnlike.errors import InputError
 
 Shapes = Mapping[str, tuple[int, ...]]
 
-# Elements of the largest stream. Beyond the first, smaller frames are verified, and beyond the
-# second too if a frame takes many cycles. Beyond the third, whole frames would take all memory.
-_LARGE, _LARGE_IF_SLOW, _HUGE = 1 << 26, 1 << 22, 1 << 28
-_MANY_CYCLES = 1 << 22
+# A design whose largest stream has more elements is verified on smaller frames.
+_LARGE = 1 << 26
+# The same limit for a design that takes many cycles a frame.
+_LARGE_IF_SLOW, _MANY_CYCLES = 1 << 22, 1 << 22
+# With more elements than this, whole frames would take all memory.
+_HUGE = 1 << 28
 # What the smaller frames aim for.
 _SMALL, _FEW_CYCLES = 1 << 23, 1 << 17
 # A smaller size has the remainder of the true one by one of these, so strides end in the same way.
@@ -42,7 +44,7 @@ def _largest_stream(design: Design) -> int:
 def smaller_models(
     job: Job, shapes: Shapes, design: Design
 ) -> Iterator[tuple[Shapes, ModelWrapper]]:
-    """The model with smaller inputs, as far as it takes them, and those inputs' shapes."""
+    """Smaller input shapes that the model accepts, each with the model imported for them."""
     options, tried = job.options, [shapes]
     largest = max(shapes.values(), key=math.prod)
     share = min(_FEW_CYCLES / design.cycles, _SMALL / _largest_stream(design))
@@ -64,7 +66,7 @@ def smaller_models(
 
 
 def _cuts(sizes: list[int], unit: int, share: float) -> dict[int, int]:
-    """What takes the place of each size. The longer axis, a row, stays whole if it can."""
+    """The smaller size for each of these. The longer axis, a row, stays whole if it can."""
 
     def choices(size: int) -> list[int]:
         steps = (unit << n for n in range((size // unit).bit_length()))
@@ -84,7 +86,8 @@ def _largest_computed(model: ModelWrapper) -> int:
     names = (name for node in model.graph.node for name in node.output if name)
     weights = {tensor.name for tensor in model.graph.initializer}
     for node in model.graph.node:
-        weights.update(node.output if weights.issuperset(filter(None, node.input)) else ())
+        if weights.issuperset(filter(None, node.input)):
+            weights.update(node.output)
     return max(math.prod(model.get_tensor_shape(name) or ()) for name in set(names) - weights)
 
 
@@ -104,6 +107,7 @@ def folded_alike(small: Design, given: Design, folded: Design) -> Design | None:
 
 
 def _like(small: HardwareOp, large: HardwareOp, folded: HardwareOp) -> HardwareOp:
+    """The operator `small`, folded in the way that `folded` folds `large`."""
     if isinstance(folded, type(large)):
         own = {field.name: getattr(small, field.name) for field in fields(large)}
         own.pop("body", None)  # A composite keeps its folded one.

@@ -43,15 +43,16 @@ class Job:
     source: ModelWrapper
     work: Path
     console: Console
-    is_trial: bool = False  # One that only tries a clock saves nothing.
+    is_trial: bool = False  # A trial only tries out a clock, and saves nothing.
 
     @property
     def backend(self) -> str:
         return self.target.backend
 
     def save(self, stage: str, model: ModelWrapper) -> None:
-        """A graph that was taken over from an earlier build stays as it is."""
-        if not (self.is_trial or (path := self.work / layout.graph(stage)).exists()):
+        """Saves a stage's graph, unless one is there already, as from an earlier build."""
+        path = self.work / layout.graph(stage)
+        if not (self.is_trial or path.exists()):
             model.save(path)
 
 
@@ -66,7 +67,8 @@ def open_job(
 ) -> Iterator[Job]:
     """Imports the model. What the block writes into `work` replaces the earlier build at its end.
 
-    It `reads` further files, is sure that it `writes` these, and `spares` those of the earlier one.
+    `reads` are further input files, which must not be replaced. `writes` are files that the build
+    is sure to make, and `spares` those of the earlier build that are to stay.
     """
     target, checks, folder = options.target, options.checks, options.folder
 
@@ -110,7 +112,10 @@ def _input_files(options: Options) -> Iterator[Path]:
 
 
 def _evidence_folder(folder: Path, inputs: Callable[[], Iterable[Path]]) -> Path:
-    """`<folder>.failed`, unless the build reads from there or that is some build's output."""
+    """Where a failed build leaves its files: `<folder>.failed`.
+
+    The suffix is added again while that holds some build's output, or an input of this one.
+    """
     evidence = Path(f"{folder}.failed")
     written = read_manifest(evidence)
     if written and (_ERROR not in written or replaceable_input(evidence, inputs())):

@@ -41,6 +41,8 @@ def missing_tool(level: str) -> str | None:
 
 @dataclass(frozen=True)
 class Checks:
+    """The verification that was asked for. Without `levels`, all run that have their tools."""
+
     levels: tuple[str, ...] | None
     frames: Frames | None
     expected: Frames | None
@@ -71,7 +73,10 @@ class Checks:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """None stands for "not given", which leaves room for a build directory's configuration."""
+    """The options of a build.
+
+    None means "not given", so that a build directory's configuration can fill it in.
+    """
 
     output_dir: str | os.PathLike[str] | None = None
     board: Board | str | os.PathLike[str] | None = None
@@ -111,7 +116,7 @@ class Options:
         same_hardware_as: str | os.PathLike[str] | None = None,
         **plain: Any,
     ) -> "Options":
-        """From the keywords of `finnlike.build`."""
+        """The options for the keywords of `finnlike.build`."""
         options = Options(
             verify=levels_of(verify),
             generate=outputs_of(generate),
@@ -163,7 +168,7 @@ class Options:
 
 
 def levels_of(verify: str | Iterable[str] | None) -> tuple[str, ...] | None:
-    """None leaves the choice to the tools that are installed."""
+    """The levels that `verify` names, in order. None leaves the choice to the installed tools."""
     if verify is None:
         return None
     words = [word.strip() for word in verify.split(",")] if isinstance(verify, str) else [*verify]

@@ -77,7 +77,7 @@ def _check_streams(model: ModelWrapper) -> None:
 
 
 def _check_host(model: ModelWrapper) -> None:
-    """Less strict than import, which refuses some attributes that earlier releases kept."""
+    """Checks the host's nodes. Unlike import, it allows attributes that earlier releases kept."""
     graph = model.graph
     try:
         checks.check_wiring(graph)

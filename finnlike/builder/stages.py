@@ -103,7 +103,10 @@ def fold(
     *,
     share_blocks: bool = False,
 ) -> Folded:
-    """`given` is the dataflow graph's design, in which the `kept` layers are folded already."""
+    """Folds and sizes `given`, which is the compiled design with any foldings that were set.
+
+    The layers named in `kept` are folded already.
+    """
     job.save("dataflow", compiled.dataflow.model)
     target = job.target
     given = with_port_lanes(given, compiled.dataflow, job.options, target.cycles)
@@ -246,7 +249,7 @@ def _verify_model(job: Job, compiled: Compiled, folded: Folded, verifier: Verifi
 
 
 def _emit(job: Job, folded: Folded, verifier: Verifier | None) -> None:
-    """Without a verifier, there are no test data, and so no testbenches."""
+    """Writes the HLS and RTL projects. Their testbenches need a verifier, for the test data."""
     # Imported here, since an estimate does not need them.
     from finnlike.backend.hls.project import write_hls
     from finnlike.backend.rtl.project import write_rtl

@@ -10,9 +10,9 @@ from finnlike.devices.catalogue import known_boards
 from finnlike.folding.sizing import BOARD_SHARE
 from finnlike.report.findings import LEVELS, Findings, label, listed, percent
 
-# From these parts of the design on, one layer or all the buffers are worth a remark.
+# One layer, or all FIFOs together, are worth a remark once they take this part of the design.
 _DOMINANT, _BUFFERS = 0.4, 0.25
-# And from this part on, an end without weights is better left to the host.
+# An end without weights that takes this part is better left to the host.
 _TAIL = 0.2
 # Below this share of the board, nobody needs a smaller design.
 _NEGLIGIBLE = 0.1
@@ -33,7 +33,7 @@ def advice(findings: Findings) -> list[Advice]:
 
 
 def _is_needlessly_fast(findings: Findings) -> bool:
-    """Far faster than its target, which shows that no slower folding is cheaper."""
+    """Whether it is far faster than its target, so that no slower folding is cheaper."""
     summary = findings.summary
     if summary.get("target_latency_cycles") or findings.limit_reason == "pinned":
         return False
@@ -75,7 +75,10 @@ def _room(findings: Findings) -> Iterator[Advice]:
 
 
 def _larger_board(findings: Findings) -> str | None:
-    """The smallest with room, and with a shell if this one has one. Its LUTs are no smaller."""
+    """The smallest board with room for the design, whose LUTs have no fewer inputs.
+
+    If the present board has a shell, boards with one come first.
+    """
 
     def has_room(board: Board) -> bool:
         have = board.capacity.as_report()

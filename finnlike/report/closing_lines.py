@@ -27,12 +27,9 @@ def describe_resources(used: Mapping[str, int], available: Mapping[str, int]) ->
 
 
 def answers(summary: Record) -> dict[str, str]:
-    """What a user asks after a build."""
-    findings, clock_mhz, latency = (
-        Findings(summary),
-        summary["clock_mhz"],
-        summary["latency_cycles"],
-    )
+    """The rows of the table that ends a build, by their titles."""
+    findings = Findings(summary)
+    clock_mhz, latency = summary["clock_mhz"], summary["latency_cycles"]
     rows = {
         "Rate": f"{rate(summary['frames_per_second'])} frames/s at {clock_mhz:g} MHz "
         f"({counted(summary['cycles_per_frame'], 'cycle')} a frame), {findings.set_by}",

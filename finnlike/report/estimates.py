@@ -30,7 +30,10 @@ _BLOCK_BITS = 18 * 1024
 def write_estimate_reports(
     folder: Path, dataflow: Design, design: Design, target: Target, names: Mapping[str, str]
 ) -> None:
-    """`names` has the layers that go under another name than their own."""
+    """Writes FINN's estimate files for `design`, which is the folding of `dataflow`.
+
+    `names` has the layers that go under another name than their own.
+    """
     board, model = target.board, MODELS[target.backend]
     figures = model.layers(design, board)
     layers = {names.get(name, name): each for name, each in figures.items()}
@@ -91,7 +94,7 @@ def _row(op: HardwareOp, estimate: Resources) -> dict[str, float] | None:
 
 
 def _stored_bits(op: HardwareOp) -> int:
-    """Of the memory that makes up most of a layer."""
+    """The bits in a layer's main memory."""
     if isinstance(op, MatrixVector | Depthwise):
         return op.weights.size * op.weight_type.bitwidth()
     if isinstance(op, Threshold):

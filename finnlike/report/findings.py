@@ -17,14 +17,17 @@ _RESCALING = {"Add", "Sub", "Mul", "Div", "BatchNormalization", "DequantizeLinea
 
 @dataclass(frozen=True)
 class Findings:
-    """Older folders lack some keys of the summary, so those are read with a default."""
+    """A build's summary and any synthesis report, and what follows from them.
+
+    Older folders lack some keys of the summary, so those are read with a default.
+    """
 
     summary: Record
     synthesis: Record | None = None
 
     @cached_property
     def layers(self) -> list[Record]:
-        """One of unknown cost has zeros, and is marked as `uncounted`."""
+        """The summary's layers. One of unknown cost has zeros, and the key `uncounted`."""
         nothing = {"resources": dict.fromkeys(self.summary["resources"], 0), "uncounted": True}
         return [each if each["resources"] else each | nothing for each in self.summary["layers"]]
 
@@ -34,7 +37,7 @@ class Findings:
 
     @property
     def is_rough(self) -> bool:
-        """Whether the cells are those of another family."""
+        """Whether the estimates are borrowed from another family."""
         return self.board.family.synthesis.stand_in is not None
 
     @property
@@ -45,7 +48,7 @@ class Findings:
 
     @property
     def too_large(self) -> bool:
-        """With a layer of unknown cost, `fits` may be neither true nor false."""
+        """Whether it is known not to fit. A layer of unknown cost may leave that open."""
         return (self.synthesis or self.summary)["fits"] is False
 
     @property
@@ -107,7 +110,7 @@ class Findings:
 
     @property
     def forecast(self) -> str:
-        """Of the highest clock. The summaries of the first release have none."""
+        """The predicted highest clock and its cause. Empty for a first-release summary."""
         if (path := self.summary.get("critical_path")) is None:
             return ""
         layer = next(layer for layer in self.layers if layer["name"] == path["layer"])
@@ -152,7 +155,7 @@ class Findings:
 
     @property
     def expected(self) -> str:
-        """How far expected outputs were compared, if there were any."""
+        """How many frames were compared with expected outputs. Empty if none were given."""
         outcome = self.passed.get("python", {})
         if "expected_compared" not in outcome:
             return ""
@@ -204,7 +207,7 @@ def listed(words: list[str]) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounded to nothing, nor across the whole."""
+    """A share as a percentage, never rounded to 0% or to 100%."""
     if 0 < share < 0.005:
         return "<1%"
     return f"{share:.1%}" if share != 1 and abs(share - 1) < 0.005 else f"{share:,.0%}"

@@ -10,7 +10,7 @@ from finnlike.folding.models import MODELS
 
 
 def rate_limit(unfolded: Design, design: Design, target: Target) -> dict[str, str]:
-    """`unfolded` is what the solver was given."""
+    """The layer that sets the rate of `design`, the folding of `unfolded`, and the reason."""
     has_target = (target.cycles, target.latency) != (None, None)
     busy = {layer: MODELS[target.backend].op_cycles(layer.op) for layer in design.layers}
     cycles = max(busy.values())
@@ -23,19 +23,16 @@ def rate_limit(unfolded: Design, design: Design, target: Target) -> dict[str, st
     widest = WIDEST_BEAT_BITS if has_target else MAX_BEAT_BITS
     for layer in unfolded.layers:
         # Plumbing comes from no node, and is as fast as its neighbours.
-        built = slowest.get(layer.name)
-        if (
-            built
-            and layer.origin
-            and (reason := _obstacle_in(layer, built.op, target.board, widest))
-        ):
+        if layer.name not in slowest or not layer.origin:
+            continue
+        if reason := _obstacle_in(layer, slowest[layer.name].op, target.board, widest):
             return {"layer": layer.name, "reason": reason}
     first = max(slowest.values(), key=lambda layer: bool(layer.origin))
     return {"layer": first.name, "reason": "target" if has_target else "board"}
 
 
 def _obstacle_in(layer: Layer, built: HardwareOp, board: Board, widest: int) -> str | None:
-    """A composite can be faster if each layer of its body can."""
+    """Why a layer is no faster, or None if it could be. A composite goes by its body."""
     if isinstance(layer.op, Composite) and isinstance(built, Composite):
         inner = (each for each in layer.op.body.layers if each.origin)
         return next(
@@ -45,6 +42,7 @@ def _obstacle_in(layer: Layer, built: HardwareOp, board: Board, widest: int) -> 
 
 
 def _obstacle(layer: Layer, cycles: int, board: Board, widest: int) -> str | None:
+    """None if the layer could take fewer `cycles`. Otherwise "pinned" or "layer", for why."""
     # Styles of memory and of multipliers leave the rate open.
     settings = layer.op.folding
     pinned = {name: settings[name] for name in layer.pinned if isinstance(settings[name], int)}

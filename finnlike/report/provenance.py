@@ -15,11 +15,14 @@ from finnlike.transformation.streamline.translation import Translation
 def source_nodes(
     source: ModelWrapper, translation: Translation, dataflow: Partition, design: Design
 ) -> list[dict[str, Any]]:
-    """A node without layers of its own goes with the next ones that have some, or to the host."""
+    """For each node of the source, where it runs and the layers that it has become.
+
+    A node without layers of its own goes with the next ones that have some, or to the host.
+    """
     own: dict[str, list[str]] = defaultdict(list)
     before: set[str] = set()
-    # The host's first nodes keep the source's tensor names, and stand ahead of all layers.
     serving = _serving_layers(dataflow.design, design)
+    # The host's first nodes keep the source's tensor names, and stand ahead of all layers.
     for node in dataflow.model.graph.node:
         if node.domain == HARDWARE_DOMAIN:
             if (name := serving.get(node.name)) and name not in own[node.doc_string]:
@@ -44,7 +47,7 @@ def source_nodes(
 
 
 def _serving_layers(dataflow: Design, design: Design) -> dict[str, str]:
-    """For each layer, that of the folded design: itself, or the composite that runs its block."""
+    """For each layer, the folded one that does its work: itself, or its block's composite."""
     names, flow = {layer.name for layer in design.layers}, Flow(dataflow)
     serving = {layer.name: layer.name for layer in dataflow.layers if layer.name in names}
     own = [layer.outputs[0] for layer in flow.layers if layer.name in names]

@@ -15,7 +15,8 @@ from finnlike.folding.estimates import fifo_bits, shortfall
 from finnlike.folding.models import MODELS, Figures
 from finnlike.storage import layout
 
-# Behind these, the first release gave a port the scale of the quantizer's result, not of its input.
+# For a port behind one of these quantizers, the first release stored the scale of the quantizer's
+# result in place of that of its input. The summary leaves such a scale out.
 _MISSTATED = ("MultiThreshold", "QuantizeLinear", "Trunc")
 _HLS_BASIS = (
     "Memories, streams and DSPs are counted from the C++. LUTs and flip-flops are assumed to be "

@@ -12,7 +12,10 @@ _OF_THE_WHOLE_TAIL = 0.9
 
 
 def movable_tail(source: ModelWrapper, summary: Record) -> dict[str, Any] | None:
-    """`host_from` names a node, and `layers` those that the design would then lose."""
+    """The cut that would leave the design's weightless end to the host, if there is one.
+
+    `host_from` names a node, and `layers` those that the design would then lose.
+    """
     tail, findings = [node.name for node in weightless_tail(source)], Findings(summary)
     readers: dict[str, list[str]] = defaultdict(list)
     for stream in summary["streams"]:

@@ -35,7 +35,7 @@ def html_page(summary: Record, synthesis: Record | None = None) -> str:
 
 
 def html_fragment(summary: Record, synthesis: Record | None = None) -> str:
-    """Without links, since a notebook may hold several reports."""
+    """The report for a notebook. It has no links, since one notebook may hold several."""
     findings = Findings(summary, synthesis)
     sections = [
         tag("details", tag("summary", title), content, open="" if anchor == "dataflow" else None)

@@ -43,7 +43,7 @@ def advice_list(findings: Findings) -> Markup:
 
 
 def _with_code(text: str) -> Markup:
-    """Options, and what stands between backticks."""
+    """The text with its options, and what stands between backticks, marked as code."""
     parts = re.split(r"(`[^`]*`|--[a-z-]+)", text)
     return markup(tag("code", part.strip("`")) if n % 2 else part for n, part in enumerate(parts))
 

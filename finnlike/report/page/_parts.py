@@ -32,7 +32,7 @@ def note(text: str) -> Markup:
 
 
 def folding_of(layer: Record) -> str:
-    """Without the settings that say that there is nothing special."""
+    """A layer's folding in words, without the settings that are plain."""
     if "blocks" in layer:
         return f"{layer['blocks']} blocks on one copy"
     settings = layer["folding"].items()
@@ -45,7 +45,7 @@ def stream_width(stream: Record) -> str:
 
 
 def bar(parts: Iterable[tuple[float, str, str | None]], mark: float | None = None) -> Markup:
-    """Each part has its share of the length, its colour and its tooltip. `mark` draws a line."""
+    """A bar of parts, each with its share, colour and tooltip. `mark` draws a line on it."""
     pieces = [
         tag("i", style=f"width:{min(share, 1):.2%};background:{colour}", title=tooltip)
         for share, colour, tooltip in parts
@@ -61,7 +61,7 @@ def number(*content: Content) -> Markup:
 
 
 def table(heads: Sequence[str], rows: Iterable[Markup], name: str) -> Markup:
-    """A head that starts with ">" stands over numbers."""
+    """A table that scrolls. A head that starts with ">" is aligned for numbers."""
     cells = (tag("th", h.lstrip(">"), class_="number" if h[:1] == ">" else None) for h in heads)
     whole = tag("table", tag("thead", tag("tr", cells)), tag("tbody", rows), class_=name)
     return tag("div", whole, class_="scroll")

@@ -171,7 +171,7 @@ def _node_groups(
 
 
 def _nodes_of_layers(findings: Findings) -> list[Record]:
-    """A build that resumed from an integer graph knows only the node that each layer came from."""
+    """The nodes that the layers came from, for a build that never saw the source model."""
     own = defaultdict(list)
     for layer in findings.layers:
         own[layer["source"]].append(layer["name"])
