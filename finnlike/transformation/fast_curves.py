@@ -92,7 +92,7 @@ def _cheaper_tables(ops: Sequence[HardwareOp], given: Range, price: Price) -> li
     if 1 << result.bitwidth() > MOST_LISTED_LEVELS:
         return []
     spent = sum(map(price, ops))
-    if price(_like_its_thresholds(first, channels, result.bitwidth())) >= spent:
+    if price(_optimistic_thresholds(first, channels, result.bitwidth())) >= spent:
         return []
     chains = as_tables(first, others, given, channels)
     chains = [[*chain[:-1], _giving(chain[-1], result)] for chain in chains]
@@ -105,7 +105,7 @@ def _giving(op: HardwareOp, result: DataType) -> HardwareOp:
     return replace(op, output_type=result)
 
 
-def _like_its_thresholds(first: Requantize, channels: int, bits: int) -> Threshold:
+def _optimistic_thresholds(first: Requantize, channels: int, bits: int) -> Threshold:
     """A stand-in that costs less than the chain's real thresholds are likely to.
 
     Where even that loses, the search for them is saved.

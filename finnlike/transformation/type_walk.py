@@ -100,11 +100,12 @@ class TypeWalk:
             if known is None and domain_of(node):
                 raise unknown_operator(node)
             if known is None:
+                remedy = "end the model before this node with --outputs"
+                if node.op_type == "NonMaxSuppression":
+                    remedy += ", or leave it to the host with --host-from"
                 raise InputError(
                     f"the shape of the output of {describe(node)} depends on the data; "
-                    "hardware needs fixed shapes, so end the model before this node with --outputs"
-                    + ", or leave it to the host with --host-from"
-                    * _is_suppression(node)
+                    f"hardware needs fixed shapes, so {remedy}"
                 )
             self._record(name, known)
 
@@ -175,10 +176,6 @@ class TypeWalk:
     def _record(self, name: str, tensor: TensorType) -> None:
         self._types[name] = tensor
         self.model.set_tensor_shape(name, *tensor)
-
-
-def _is_suppression(node: NodeProto) -> bool:
-    return node.op_type == "NonMaxSuppression"
 
 
 def _reads_only_shape(node: NodeProto) -> bool:

@@ -29,10 +29,10 @@ def expand_recurrent(node: NodeProto, rewriter: Rewriter) -> bool:
         if not rewriter.walk.values.get(node.input[position], np.ones(())).any():
             node.input[position] = ""
     swapped = take_attribute(node, "layout", 0)
-    for position in (0, *states) if swapped else ():
-        if node.input[position:] and node.input[position]:
-            name = node.input[position]
-            node.input[position] = rewriter.add(node, "Transpose", [name], perm=[1, 0, 2])
+    if swapped:
+        for position in (0, *states):
+            if position < len(node.input) and (name := node.input[position]):
+                node.input[position] = rewriter.add(node, "Transpose", [name], perm=[1, 0, 2])
     idle = _cut_to_length(node, rewriter)
     for position in range(len(outputs) if swapped else int(idle > 0)):
         node.output[position] = fresh(f"{node.name}_result")
@@ -43,21 +43,18 @@ def expand_recurrent(node: NodeProto, rewriter: Rewriter) -> bool:
         pads = rewriter.constant(node, "pads", [0, 0, 0, 0, idle, 0, 0, 0], np.int64)
         whole = "" if swapped else outputs[0]
         results[0] = rewriter.add(node, "Pad", [results[0], pads], output=whole)
-    for position, (result, name) in enumerate(
-        zip(results, outputs, strict=True) if swapped else ()
-    ):
-        order = [1, 0, 2] if position else [2, 0, 1, 3]
-        rewriter.add(node, "Transpose", [result], output=name, perm=order)
+    if swapped:
+        for position, (result, name) in enumerate(zip(results, outputs, strict=True)):
+            order = [1, 0, 2] if position else [2, 0, 1, 3]
+            rewriter.add(node, "Transpose", [result], output=name, perm=order)
     return True
 
 
 def _check_shapes(node: NodeProto, rewriter: Rewriter) -> None:
     """Refuses weights and states of wrong shapes, few of which ONNX's inference looks at."""
     (_, rows, inputs), stated = rewriter.shape(node.input[0]), attributes(node)
-    ways, units = (
-        1 + (stated.get("direction") == "bidirectional"),
-        rewriter.shape(node.input[2])[-1],
-    )
+    ways = 2 if stated.get("direction") == "bidirectional" else 1
+    units = rewriter.shape(node.input[2])[-1]
     sums, state = GATES[node.op_type] * units, (ways, rows, units)
     wanted = [(ways, sums, inputs), (ways, sums, units), (ways, 2 * sums), (), state, state]
     for name, shape in zip(node.input[1:], (*wanted, (ways, 3 * units)), strict=False):

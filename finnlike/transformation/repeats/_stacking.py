@@ -138,14 +138,12 @@ def _requantizers(parts: Sequence[Part], datatype: DataType) -> list[HardwareOp]
         factors, offsets = (
             np.repeat(x.astype(np.int64), op.repeat // repeat) for x in (op.factors, op.offsets)
         )
-        most = int(np.abs(factors).max()) * max(part.given.magnitude, 1) + int(
-            np.abs(offsets).max()
-        )
-        if (most + (1 << op.shift) << shift - op.shift).bit_length() >= MAX_BITS:
+        gained = shift - op.shift
+        product = int(np.abs(factors).max()) * max(part.given.magnitude, 1)
+        most = product + int(np.abs(offsets).max()) + (1 << op.shift)
+        if (most << gained).bit_length() >= MAX_BITS:
             raise Unlike
-        finer = replace(
-            op, factors=factors << shift - op.shift, offsets=offsets << shift - op.shift
-        )
+        finer = replace(op, factors=factors << gained, offsets=offsets << gained)
         alike.append(
             replace(finer, shift=shift, rounding=rounding, repeat=repeat, low=low, high=high)
         )
@@ -212,7 +210,7 @@ def _splines(parts: Sequence[Part], datatype: DataType) -> list[HardwareOp]:
         first, last = part.given.least >> op.shift, part.given.most >> op.shift
         if last - first > 2 * len(op.coefficients):
             raise Unlike
-        factor, offset = 1 << shift - op.shift, len(rows) - first << shift
+        factor, offset = 1 << (shift - op.shift), (len(rows) - first) << shift
         moves.append(Part(line(op.inputs[0], factor, offset, part.given), part.given))
         own = op.coefficients[np.arange(first, last + 1) % len(op.coefficients)]
         rows = np.vstack([rows, np.pad(own, ((0, 0), (0, terms - own.shape[1])))])

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import takewhile
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from finnlike.dataflow.design import Design, Layer
 from finnlike.dataflow.hardware_op import HardwareOp, Port
 from finnlike.dataflow.rewiring import LayerNames
 from finnlike.transformation.lower import forked
+from finnlike.transformation.prices import price_of_one_lane
 from finnlike.transformation.repeats._forms import (
     as_requantize,
     as_tables,
@@ -66,12 +66,7 @@ class _Value:
 
     @cached_property
     def price(self) -> float:
-        """In LUTs, for one lane. A block RAM and a DSP each weigh what they do on most devices."""
-        if self.op is None:
-            return 0
-        narrow = takewhile(lambda each: each.inputs[0].lanes == 1, self.op.foldings())
-        costs = (each.resources() for each in narrow)
-        return min(cost.lut + cost.ff / 8 + 200 * (cost.bram18 + cost.dsp) for cost in costs)
+        return 0 if self.op is None else price_of_one_lane(self.op)
 
     def price_since(self, start: "_Value") -> float:
         if self is start:
@@ -213,7 +208,9 @@ class _Merger:
         heads = [each[0] if each else None for each in kinds]
 
         def past(*wanted: type) -> _Streams:
-            return tuple(rest[head in wanted] for rest, head in zip(rests, heads, strict=True))
+            """One stream further on each trail whose next operator is of these kinds."""
+            pairs = zip(rests, heads, strict=True)
+            return tuple(rest[1] if head in wanted else rest[0] for rest, head in pairs)
 
         def each_block(form: Callable[[Flow, str, str], Part], there: _Streams) -> _Value:
             parts = [form(flow, *pair) for pair in zip(here, there, strict=True)]

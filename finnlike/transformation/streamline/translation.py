@@ -12,7 +12,7 @@ from finnlike.core.integers import Range
 from finnlike.core.modelwrapper import ModelWrapper
 from finnlike.core.recurrent.layer import RECURRENT, is_recurrent
 from finnlike.dataflow.conversions import converter_for
-from finnlike.dataflow.design import Design, Layer
+from finnlike.dataflow.design import Design
 from finnlike.dataflow.partition import (
     HARDWARE_OPSET,
     Partition,
@@ -31,13 +31,13 @@ from finnlike.transformation.streamline.host.inputs import InputSide
 from finnlike.transformation.streamline.host.outputs import OutputSide
 from finnlike.transformation.streamline.host.rest import with_rest
 from finnlike.transformation.streamline.nodes import (
-    attention,
     concatenation,
     elementwise,
     linear,
     movement,
     quantizing,
     reductions,
+    softmax,
 )
 from finnlike.transformation.streamline.nodes.bfloat16 import bfloat16_blocker
 from finnlike.transformation.streamline.nodes.constants import translate_constant
@@ -92,7 +92,7 @@ TRANSLATORS: dict[str, Callable[[Source, NodeProto], None]] = {
     "Im2Col": movement.translate_im2col,
     "QuantAvgPool2d": reductions.translate_quant_avg_pool,
     "Resize": translate_resize,
-    "Softmax": attention.translate_softmax,
+    "Softmax": softmax.translate_softmax,
 }
 HOST_ONLY = frozenset({"LogSoftmax", "Softmax"})
 
@@ -119,7 +119,7 @@ def translate(model: ModelWrapper, writable: Collection[str] = ()) -> Translatio
         return replace(front, partition=with_rest(front.partition, model, parts.rest))
     walk, named = _Walk(model, writable, Precision()), set(writable) - {ALL}
     require_known(walk.source, named)
-    for blocker in walk.blockers():
+    if blocker := next(walk.blockers(), None):
         raise InputError(blocker)
     walk = _precise_enough(walk)
     require_built(walk.source, named, walk.source.draft.layers)
@@ -237,14 +237,17 @@ def _translate_node(source: Source, inputs: InputSide, node: NodeProto) -> None:
         return translate_external(source, node)
     if node.op_type == "Gather" and isinstance(source.value(node.input[0]), Fixed):
         return translate_lookup(source, inputs, node)
-    on_host = None if node.op_type in attention.WEIGHTED else _host_value(source, node)
+    on_host = None if node.op_type in softmax.WEIGHTED else _host_value(source, node)
     if on_host is None and (normalization := spelt_out_from(source, node)):
         return translate_spelt_out(source, normalization)
     if on_host is None:
-        return None if translate_masked(source, node) else TRANSLATORS[node.op_type](source, node)
-    if isinstance(on_host, BeforeFabric) and node.op_type in QUANTIZERS:
-        return inputs.quantize(node)
-    return source.values.update(dict.fromkeys(node.output, on_host))
+        if not translate_masked(source, node):
+            TRANSLATORS[node.op_type](source, node)
+    elif isinstance(on_host, BeforeFabric) and node.op_type in QUANTIZERS:
+        inputs.quantize(node)
+    else:
+        source.values.update(dict.fromkeys(node.output, on_host))
+    return None
 
 
 def _has_computed_indices(source: Source, node: NodeProto) -> bool:
@@ -264,7 +267,7 @@ def _host_value(source: Source, node: NodeProto) -> BeforeFabric | AfterFabric |
     for value in values:
         if isinstance(value, BeforeFabric | AfterFabric):
             return AfterFabric(value.refusal)
-    last = node.op_type in HOST_ONLY and not attention.is_inner_softmax(source, node)
+    last = node.op_type in HOST_ONLY and not softmax.is_inner_softmax(source, node)
     if last or reductions.ranks_several(source, node):
         return AfterFabric(
             f"it follows {describe(node)}, which can only run on the host, at the model's end; "
@@ -276,12 +279,9 @@ def _host_value(source: Source, node: NodeProto) -> BeforeFabric | AfterFabric |
 def _assemble(
     source: Source, host: HostGraph, inputs: InputSide, outputs: OutputSide
 ) -> Translation:
-    needed = {stream.name for stream, _, _ in outputs.ports}
-    layers: list[Layer] = []
-    for layer in reversed(source.draft.layers):
-        if needed.intersection(layer.outputs):
-            needed.update(layer.inputs)
-            layers.append(layer)
+    results = tuple(stream.name for stream, _, _ in outputs.ports)
+    layers = source.draft.layers_behind(results)
+    needed = set(results).union(*(layer.inputs for layer in layers))
     order = source.executor.input_names
     ports = [port for port in inputs.ports if port.stream.name in needed]
     ports.sort(key=lambda port: order.index(port.description.name))
@@ -301,11 +301,7 @@ def _assemble(
     versions = {"": source.opset, QONNX_DOMAIN: 2, HARDWARE_DOMAIN: HARDWARE_OPSET}
     opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
     frame = helper.make_model(graph, opset_imports=opsets, ir_version=source.model.model.ir_version)
-    design = Design(
-        tuple(reversed(layers)),
-        tuple(port.stream.name for port in ports),
-        tuple(stream.name for stream, _, _ in outputs.ports),
-    )
+    design = Design(layers, tuple(port.stream.name for port in ports), results)
     result = write_design(ModelWrapper(frame), design)
     remove_dead_nodes(result.graph)
     remove_unused_tensors(result.graph)

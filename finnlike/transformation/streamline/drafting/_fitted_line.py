@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finnlike.core.integers import MAX_BITS, magnitude_of, type_of
+from finnlike.core.integers import MAX_BITS, magnitude_of
 from finnlike.custom_ops.pointwise.requantize import Requantize
 from finnlike.transformation.streamline.drafting._multiply_shift import result_of
+from finnlike.transformation.streamline.drafting.draft import requantize
 from finnlike.transformation.streamline.values.expression import Reals
 from finnlike.transformation.streamline.values.forms import Stream
 
@@ -28,7 +29,7 @@ def fitted_line(
 
     Constants go by channel. None if the sums would be too wide.
     """
-    if max(map(abs, limits)) >> MAX_BITS - 2:
+    if max(map(abs, limits)) >> (MAX_BITS - 2):
         return None
     slope, offset = np.broadcast_arrays(np.ravel(slope), np.ravel(offset))
     if not (np.ptp(slope) or np.ptp(offset)):
@@ -56,31 +57,16 @@ def fitted_line(
         if not max(np.abs(factors).max(), np.abs(offsets).max()) < 2.0 ** (MAX_BITS - 2):
             return None
         if (errors <= allowed).all():
-            op = _requantize(stream, factors, offsets, shift, limits)
+            op = requantize(
+                stream, factors.astype(np.int64), offsets.astype(np.int64), shift, limits
+            )
             return FittedLine([op], errors + 0.5 * bool(shift), errors) if _fits(op) else None
     return None
 
 
-def _requantize(
-    stream: Stream, factors: Reals, offsets: Reals, shift: int, limits: tuple[int, int]
-) -> Requantize:
-    whole_factors, whole_offsets = factors.astype(np.int64), offsets.astype(np.int64)
-    return Requantize(
-        elements=stream.elements,
-        input_type=stream.datatype,
-        factors=whole_factors,
-        offsets=whole_offsets,
-        factor_type=type_of(whole_factors),
-        offset_type=type_of(whole_offsets),
-        shift=shift,
-        low=limits[0],
-        high=limits[1],
-    )
-
-
 def _fits(op: Requantize) -> bool:
     product = magnitude_of(op.input_type) * magnitude_of(op.factor_type)
-    return product + magnitude_of(op.offset_type) + (1 << op.shift) < 1 << MAX_BITS - 1
+    return product + magnitude_of(op.offset_type) + (1 << op.shift) < 1 << (MAX_BITS - 1)
 
 
 def shifted_before(
@@ -97,9 +83,8 @@ def shifted_before(
     clamp = math.floor(reach.min()), math.ceil(reach.max())
     if not (first := fitted_line(stream, gain, 0 * gain, clamp, 0.0)):
         return None
-    if not (
-        last := fitted_line(result_of(first.ops[0], stream), rest, offset, limits, allowed / 2)
-    ):
+    last = fitted_line(result_of(first.ops[0], stream), rest, offset, limits, allowed / 2)
+    if last is None:
         return None
     more = np.abs(rest) * first.errors
     return FittedLine(first.ops + last.ops, last.errors + more, last.unrounded + more)

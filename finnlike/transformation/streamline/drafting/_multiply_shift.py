@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from finnlike.core.integers import MAX_BITS, Range, rounding_offset, type_of
+from finnlike.core.integers import MAX_BITS, Range, rounding_offset
 from finnlike.custom_ops.pointwise.requantize import Requantize
 from finnlike.transformation.streamline.drafting._staircase import Staircase
+from finnlike.transformation.streamline.drafting.draft import requantize
 from finnlike.transformation.streamline.values.expression import Ramp, Reals
 from finnlike.transformation.streamline.values.forms import Stream
 from finnlike.transformation.streamline.values.grids import Integers
@@ -37,7 +38,7 @@ def matching(stream: Stream, slope: Reals, mode: str, steps: Staircase) -> Requa
             lowest, highest = _offsets(steps, factors, shift, rounding, (low, high))
             if (lowest <= highest).all():
                 offsets = np.clip(0, lowest, highest)
-                return _requantize(stream, factors, offsets, shift, rounding, low, high)
+                return requantize(stream, factors, offsets, shift, (low, high), rounding)
             suspects = np.flatnonzero(lowest > highest)[:_SUSPECTS]
             few = _of_channels(steps, suspects)
     return None
@@ -99,12 +100,12 @@ def within_noise(
         whole_factors = factors.astype(np.int64)
         constants = whole_factors, offsets.astype(np.int64) - whole_factors * origin, shift
         if not (slope_error.any() or offset_error.any()):
-            return _requantize(stream, *constants, mode if shift else "FLOOR", low, high)
+            return requantize(stream, *constants, limits, mode if shift else "FLOOR")
         if good_enough is None and (slope_error <= allowed).all() and (offset_error <= floor).all():
             good_enough = constants
         if good_enough and shift >= good_enough[2] + 2:
             break
-    return good_enough and _requantize(stream, *good_enough, mode, low, high)
+    return good_enough and requantize(stream, *good_enough, limits, mode)
 
 
 def in_two_products(
@@ -116,7 +117,7 @@ def in_two_products(
     if not shifts or bits < 1:
         return []
     # The first is between a half and one, and leaves a second that is very nearly whole.
-    gains = np.arange(1 << bits - 1, 1 << bits) / 2**bits
+    gains = np.arange(1 << (bits - 1), 1 << bits) / 2**bits
     wanted = np.ldexp(ramp.slope, shifts[-1])
     chosen = gains[[np.abs(each / gains - np.rint(each / gains)).argmin() for each in wanted]]
     coarse, fine, offsets = (
@@ -124,8 +125,8 @@ def in_two_products(
         for each in (np.ldexp(chosen, bits), wanted / chosen, np.ldexp(ramp.offset, shifts[-1]))
     )
     reach = stream.range.including(0)
-    first = _requantize(stream, coarse, 0 * offsets, bits, "HALF_EVEN", reach.least, reach.most)
-    return [first, _requantize(result_of(first, stream), fine, offsets, shifts[-1], mode, *limits)]
+    first = requantize(stream, coarse, 0 * offsets, bits, (reach.least, reach.most), "HALF_EVEN")
+    return [first, requantize(result_of(first, stream), fine, offsets, shifts[-1], limits, mode)]
 
 
 def result_of(op: Requantize, stream: Stream) -> Stream:
@@ -146,20 +147,3 @@ def _first_sum(level: Integers, shift: int, rounding: str) -> Integers:
         rounding, shift, negative=negative, odd=odd
     )
     return first
-
-
-def _requantize(
-    stream: Stream, factors: Integers, offsets: Integers, shift: int, mode: str, low: int, high: int
-) -> Requantize:
-    return Requantize(
-        elements=stream.elements,
-        input_type=stream.datatype,
-        factors=factors,
-        offsets=offsets,
-        factor_type=type_of(factors),
-        offset_type=type_of(offsets),
-        shift=shift,
-        rounding=mode,
-        low=low,
-        high=high,
-    )

@@ -43,7 +43,7 @@ class Probes:
     """Runs the draft on made-up frames, to measure the usual size of a value."""
 
     def __init__(self, draft: Draft) -> None:
-        self._fabric = draft
+        self._draft = draft
         self._zeros: dict[str, float] = {}
         self._values: dict[str, IntArray] = {}
 
@@ -56,8 +56,8 @@ class Probes:
 
     def size(self, view: View, function: Expression) -> float:
         """The largest value in usual frames, or less if fainter or stronger ones call for that."""
-        self._fabric.streams.setdefault(view.stream.name, view.stream)
-        showing = self._fabric.showing
+        self._draft.streams.setdefault(view.stream.name, view.stream)
+        showing = self._draft.showing
         size = self._size(view, function, showing)
         # If nothing is left without the masks, they were data.
         return self._size(view, function, {}) if showing and not size else size
@@ -80,13 +80,13 @@ class Probes:
         return max(float(min(filter(None, sizes), default=0)), bias * NOISE / OF_SIZE)
 
     def _stream(self, wanted: str, showing: Mapping[str, IntArray]) -> IntArray:
-        writers = {layer.outputs[0]: layer for layer in self._fabric.layers}
+        writers = {layer.outputs[0]: layer for layer in self._draft.layers}
         values = {name: x for name, x in self._values.items() if name not in showing}
         pending = [wanted]
         while wanted not in values:
             name = pending[-1]
             if name in self._zeros or name not in writers:
-                values[name] = self._codes(self._fabric.streams[name])
+                values[name] = self._codes(self._draft.streams[name])
             elif missing := [each for each in writers[name].inputs if each not in values]:
                 pending.append(missing[0])
                 continue
@@ -95,7 +95,7 @@ class Probes:
                 if isinstance(op, Lookup):  # A port of indices has more codes than there are rows.
                     inputs = [inputs[0].astype(np.int64) % op.table.shape[1]]
                 y = sampled_reference(op, inputs)
-                if rounding := self._fabric.roundings.get(name):
+                if rounding := self._draft.roundings.get(name):
                     x = repeated(values[rounding.input], y.shape[1])
                     y = _never_lost(y, rounding, x, op.outputs[0].datatype)
                 if isinstance(op, Reduce) and op.function == "max" and not y.any():

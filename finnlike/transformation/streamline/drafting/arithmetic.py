@@ -7,14 +7,18 @@ import numpy as np
 
 from finnlike.core.integers import MAX_BITS, type_of
 from finnlike.custom_ops.pointwise.elementwise import Elementwise
+from finnlike.custom_ops.pointwise.ratio import Ratio
 from finnlike.transformation.streamline.drafting._units import fine_unit, in_units
 from finnlike.transformation.streamline.drafting.draft import Channels, Draft, require_fit
-from finnlike.transformation.streamline.values.expression import Reals
+from finnlike.transformation.streamline.drafting.tails import to_integers
+from finnlike.transformation.streamline.values.expression import Expression, Reals, rounder
 from finnlike.transformation.streamline.values.forms import (
     Affine,
+    Curve,
     Shape,
     Stream,
     View,
+    broadcast,
     compact,
     varies,
 )
@@ -169,7 +173,7 @@ def add(draft: Draft, a: Affine, b: Affine) -> Affine:
     """The sum of two values of the same shape."""
     if a.view.same_as(b.view):
         return Affine.of(a.view, a.scale + b.scale, a.bias + b.bias)
-    a, b = _beside(draft, a, b), _beside(draft, b, a)
+    a, b = _without_swamping_bias(draft, a, b), _without_swamping_bias(draft, b, a)
     # Along a chain of sums, the width would otherwise grow with every one.
     a, b = _longer_first(*(shortened(draft, each) for each in (a, b)))
     view, other = draft.aligned(a.view, b.view)
@@ -197,7 +201,7 @@ def add(draft: Draft, a: Affine, b: Affine) -> Affine:
     return Affine.of(total, unit, a.bias_for(first * unit) + b.bias_for(second * unit))
 
 
-def _beside(draft: Draft, term: Affine, other: Affine) -> Affine:
+def _without_swamping_bias(draft: Draft, term: Affine, other: Affine) -> Affine:
     """The term, without its bias if that would swamp the other term and its integers cancel it.
 
     `(1 - mask) * -1e4` has one. Noise in such a bias would be no noise where the term is zero.
@@ -242,3 +246,22 @@ def _joined(draft: Draft, function: str, view: View, other: Stream, factors: Int
         factor_type=type_of(factors),
     )
     return View(draft.add(op, view.stream, other), view.index)
+
+
+def fraction(draft: Draft, part: View, whole: View, bits: int) -> Affine:
+    """part / whole, for integers of which the second is unsigned and never the smaller."""
+    part, divisors = draft.aligned(part, broadcast(Affine.of(whole), part.shape).view)
+    op = Ratio(
+        elements=divisors.elements,
+        input_type=part.stream.datatype,
+        divisor_type=divisors.datatype,
+        bits=bits,
+    )
+    quotients = draft.add(op, part.stream, divisors).with_more_errors(1.0)
+    return Affine.of(View(quotients, part.index), 2.0**-bits)
+
+
+def rounded(draft: Draft, view: View, function: Expression, mode: str = "HALF_EVEN") -> View:
+    """A function of the view's integers, as integers of its own."""
+    whole = to_integers(draft, Curve(view, rounder(mode)(function))).value
+    return draft.scaled(whole.view, whole.scale, whole.bias)

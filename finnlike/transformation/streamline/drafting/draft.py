@@ -77,6 +77,15 @@ class Draft:
         (port,), errors = op.outputs, one_period(inherited_errors(op, inputs))
         return Stream(layer.outputs[0], port.datatype, port.elements, bounds, errors)
 
+    def layers_behind(self, streams: Iterable[str]) -> tuple[Layer, ...]:
+        """The layers that these streams need, in order."""
+        needed, layers = set(streams), []
+        for layer in reversed(self.layers):
+            if needed.intersection(layer.outputs):
+                needed.update(layer.inputs)
+                layers.append(layer)
+        return tuple(reversed(layers))
+
     def holding(self, stream: Stream, value: int) -> Stream:
         """The same integers in a type that has room for `value`."""
         if stream.datatype.min() <= value <= stream.datatype.max():
@@ -206,6 +215,32 @@ def _kind_of_each(channels: Positions, kinds: Positions, period: int) -> Positio
     return kind_of if (kind_of[channels] == kinds).all() else None
 
 
+def requantize(
+    stream: Stream,
+    factors: IntArray,
+    offsets: IntArray,
+    shift: int,
+    limits: tuple[int, int],
+    rounding: str = "FLOOR",
+    *,
+    repeat: int = 1,
+) -> Requantize:
+    """A `Requantize` for this stream, with the narrowest types for its constants."""
+    return Requantize(
+        elements=stream.elements,
+        input_type=stream.datatype,
+        factors=factors,
+        offsets=offsets,
+        factor_type=type_of(factors),
+        offset_type=type_of(offsets),
+        shift=shift,
+        rounding=rounding,
+        low=limits[0],
+        high=limits[1],
+        repeat=repeat,
+    )
+
+
 def multiply_add(
     stream: Stream, factors: ArrayLike, offsets: ArrayLike, repeat: int = 1
 ) -> Requantize:
@@ -217,17 +252,8 @@ def multiply_add(
     each = stream.range if repeat == 1 else stream.range.per(1)
     products = each.times(whole_factors)
     bounds = Range(products.low + whole_offsets, products.high + whole_offsets)
-    return Requantize(
-        elements=stream.elements,
-        input_type=stream.datatype,
-        factors=whole_factors,
-        offsets=whole_offsets,
-        factor_type=type_of(whole_factors),
-        offset_type=type_of(whole_offsets),
-        low=bounds.least,
-        high=bounds.most,
-        repeat=repeat,
-    )
+    limits = bounds.least, bounds.most
+    return requantize(stream, whole_factors, whole_offsets, 0, limits, repeat=repeat)
 
 
 def narrowing(
@@ -235,16 +261,5 @@ def narrowing(
 ) -> Requantize:
     """Multiplies, rounds off `drop` bits, and clamps."""
     whole = np.asarray(factors, np.int64)
-    offsets = np.zeros_like(whole)
-    return Requantize(
-        elements=stream.elements,
-        input_type=stream.datatype,
-        factors=whole,
-        offsets=offsets,
-        factor_type=type_of(whole),
-        offset_type=type_of(offsets),
-        shift=drop,
-        rounding=mode if drop else "FLOOR",
-        low=low,
-        high=high,
-    )
+    rounding = mode if drop else "FLOOR"
+    return requantize(stream, whole, np.zeros_like(whole), drop, (low, high), rounding)

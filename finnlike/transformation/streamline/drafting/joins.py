@@ -115,7 +115,8 @@ def with_constants(draft: Draft, parts: Sequence[Affine | Fixed], axis: int) -> 
             padding = replace(joined.view, index=Index.of(-1).broadcast_to(part.values.shape))
             pieces.append(Affine.of(padding, 0.0, part.values))
         else:
-            own = range(start, start := start + part.view.shape[axis])
+            own = range(start, start + part.view.shape[axis])
+            start = own.stop
             pieces.append(joined.moved(partial(np.take, indices=own, axis=axis)))
     return concatenated(draft, pieces, axis)
 
@@ -132,3 +133,10 @@ def _equally_wide(draft: Draft, parts: Sequence[Affine]) -> list[Affine]:
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def summed(draft: Draft, value: Affine, axes: tuple[int, ...]) -> Affine:
+    value = levelled(draft, value, axes, bias=False)
+    count = math.prod(value.view.shape[axis] for axis in axes)
+    bias = value.bias.mean(axis=axes, keepdims=True) * count
+    return Affine(over_axes(draft, value.view, axes, "sum"), value.scale, bias)

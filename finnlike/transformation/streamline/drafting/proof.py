@@ -52,7 +52,7 @@ class Proof:
     """Collects the shortfalls of one walk. Its checks note them, and raise nothing."""
 
     def __init__(self, draft: Draft) -> None:
-        self._fabric = draft
+        self._draft = draft
         self.probes = Probes(draft)
         self.shortfalls: list[Shortfall] = []
 
@@ -102,7 +102,7 @@ class Proof:
 
     def require(self, error: float, bearable: float) -> None:
         if not error <= bearable:
-            self.shortfalls.append(Shortfall(self._fabric.origin, error, bearable))
+            self.shortfalls.append(Shortfall(self._draft.origin, error, bearable))
 
 
 def _deviation(

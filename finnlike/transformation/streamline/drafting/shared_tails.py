@@ -15,6 +15,7 @@ from finnlike.core.integers import MAX_BITS, IntArray, Range
 from finnlike.custom_ops.pointwise.spline import Spline
 from finnlike.dataflow.hardware_op import HardwareOp
 from finnlike.transformation.allowances import OF_STEP
+from finnlike.transformation.prices import LUTS_PER_BLOCK
 from finnlike.transformation.streamline.drafting._fitted_line import (
     fitted_line,
     shifted_after,
@@ -24,7 +25,6 @@ from finnlike.transformation.streamline.drafting._segments import Segments, segm
 from finnlike.transformation.streamline.drafting._staircase import find_steps
 from finnlike.transformation.streamline.drafting.draft import Draft
 from finnlike.transformation.streamline.drafting.tails import (
-    LUTS_PER_BLOCK,
     MOST_LISTED_LEVELS,
     Levels,
     by_channel,
@@ -155,7 +155,7 @@ def _levels_off(tail: _Tail, ends: IntArray) -> NDArray[np.bool_]:
     return np.asarray((change <= 4 * tail.allowed) | (places != places.clip(*tail.span)))
 
 
-def _behind(stream: Stream, ops: Sequence[HardwareOp]) -> Stream:
+def _output_of(stream: Stream, ops: Sequence[HardwareOp]) -> Stream:
     for op in ops:
         reach = op.output_range(stream.range)
         stream = Stream("", reach.datatype, stream.elements, reach)
@@ -255,7 +255,7 @@ def _with_one_table(tail: _Tail) -> Iterator[_Chain]:
         first = fitted_line(tail.stream, slope / unit, offset / unit, limits, error)
         if first is None or (error and not tail.to_nearest):
             continue
-        common = _behind(tail.stream, first.ops)
+        common = _output_of(tail.stream, first.ops)
         zero = tail.zero.flat[0]
         code = rebuilt(tail.rounded.function(function - zero) + zero, x=X * unit)
         try:
@@ -315,7 +315,7 @@ def _with_two_ramps(tail: _Tail, inner: Ramp, last: Ramp, allowed: float) -> Ite
     slope, offset = (each * tail.stepping / unit for each in (slope, offset))
     if first := fitted_line(tail.stream, slope, offset, (0, int(steps)), 0.5):
         moved = replace(last, offset=last.offset + last.slope * ends[0])
-        yield from _ended(tail, [*first.ops], unit, first.errors * unit, moved)
+        yield from _with_quantizer(tail, [*first.ops], unit, first.errors * unit, moved)
 
 
 def _with_segments(tail: _Tail, segments: Segments, last: Ramp, allowed: float) -> Iterator[_Chain]:
@@ -337,7 +337,7 @@ def _with_segments(tail: _Tail, segments: Segments, last: Ramp, allowed: float) 
     aims = tail.stream, slope, offset, (0, (count << shift) - 1), bearable
     if not (first := fitted_line(*aims) or shifted_after(*aims)):
         return
-    places = _behind(tail.stream, first.ops)
+    places = _output_of(tail.stream, first.ops)
     rows = np.minimum(np.arange(max(2, 1 << (count - 1).bit_length())), count - 1)
     spline = Spline(
         elements=places.elements,
@@ -348,17 +348,17 @@ def _with_segments(tail: _Tail, segments: Segments, last: Ramp, allowed: float) 
     # The last place lies one short of the last segment's end.
     moved = np.maximum(first.errors, 1) * place * segments.steepest
     errors = moved + segments.error + roundings * unit
-    yield from _ended(tail, [*first.ops, spline], unit, errors, last)
+    yield from _with_quantizer(tail, [*first.ops, spline], unit, errors, last)
 
 
-def _ended(
+def _with_quantizer(
     tail: _Tail, ops: list[HardwareOp], unit: float, errors: Reals, last: Ramp
 ) -> Iterator[_Chain]:
     """The operators and the quantizer after them, if that fits.
 
     They give the curve in this unit, with these errors.
     """
-    stream = _behind(tail.stream, ops)
+    stream = _output_of(tail.stream, ops)
     slope, slack = last.slope * unit, np.abs(last.slope) * errors
     limits, allowed = (int(last.low), int(last.high)), tail.allowed / 4
     aims = stream, slope, last.offset, limits, allowed

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from finnlike.custom_ops.pointwise.requantize import Requantize
 from finnlike.custom_ops.pointwise.threshold import Threshold
 from finnlike.custom_ops.pointwise.writable_threshold import WritableThreshold, covering
 from finnlike.dataflow.hardware_op import HardwareOp
+from finnlike.transformation.prices import price_of_one_lane
 from finnlike.transformation.streamline.drafting import _multiply_shift
 from finnlike.transformation.streamline.drafting._fixed_ramp import FixedRamp, fixed_ramp
 from finnlike.transformation.streamline.drafting._staircase import Staircase, find_steps
@@ -55,8 +55,6 @@ MOST_LISTED_LEVELS = 1 << 10
 _MOST_FORCED_THRESHOLDS = 63
 # Entries of any one table, over all channels.
 LARGEST_TABLE = 1 << 22
-# What a block RAM and a DSP each weigh on most devices.
-LUTS_PER_BLOCK = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,8 +211,8 @@ def table_chains(stream: Stream, steps: Staircase) -> list[list[HardwareOp]]:
 
 
 def price_of(stream: Stream, chain: Sequence[HardwareOp]) -> float:
-    """In LUTs, for one lane."""
-    return sum(_price(op) for op in _typed(stream, chain))
+    """The cost of a chain of operators on this stream, in LUTs, for one lane."""
+    return sum(price_of_one_lane(op) for op in _typed(stream, chain))
 
 
 def _typed(stream: Stream, chain: Sequence[HardwareOp]) -> Iterator[HardwareOp]:
@@ -223,13 +221,6 @@ def _typed(stream: Stream, chain: Sequence[HardwareOp]) -> Iterator[HardwareOp]:
         yield op.typed(bounds)
         bounds = op.output_range(bounds)
     yield from (op.typed(bounds) for op in chain[-1:])
-
-
-def _price(op: HardwareOp) -> float:
-    # Foldings come in the order of their lanes.
-    narrowest = takewhile(lambda each: each.inputs[0].lanes == 1, op.foldings())
-    costs = (each.resources() for each in narrowest)
-    return min(cost.lut + cost.ff / 8 + LUTS_PER_BLOCK * (cost.bram18 + cost.dsp) for cost in costs)
 
 
 def _candidates(stream: Stream, steps: Staircase) -> Iterator[list[HardwareOp]]:

@@ -10,6 +10,7 @@ from finnlike.transformation.streamline.source import Source, setting
 from finnlike.transformation.streamline.values.expression import constants_of, evaluate
 from finnlike.transformation.streamline.values.forms import Affine, Fixed, View
 from finnlike.transformation.streamline.values.grids import find_grid
+from finnlike.transformation.streamline.values.quantizers import Quantizer
 
 
 def translate_lookup(source: Source, inputs: InputSide, node: NodeProto) -> None:
@@ -24,16 +25,8 @@ def translate_lookup(source: Source, inputs: InputSide, node: NodeProto) -> None
 
     # A quantizer after the look-up is applied to the table instead, if it treats all rows alike.
     after = source.quantization_after(name) if axis == 0 else None
-    if after:
-        quantizer = after.quantizer
-        arrays = [c.values for c in constants_of(quantizer.code)] + [
-            quantizer.scale,
-            quantizer.bias,
-        ]
-        if any(
-            each.size > np.prod(each.shape[len(each.shape) - len(row_shape) :]) for each in arrays
-        ):
-            after = None
+    if after and not _treats_rows_alike(after.quantizer, len(row_shape)):
+        after = None
     if after:
         codes = evaluate(after.quantizer.code, table)
         whole = codes.reshape(rows, -1).astype(np.int64)
@@ -57,3 +50,12 @@ def translate_lookup(source: Source, inputs: InputSide, node: NodeProto) -> None
     # The table's axes before the gathered one come before the indices' axes.
     leading = range(len(view.shape), len(view.shape) + axis)
     source.values[name] = value.moved(lambda array: np.moveaxis(array, leading, range(axis)))
+
+
+def _treats_rows_alike(quantizer: Quantizer, row_rank: int) -> bool:
+    """Whether its constants vary only along the last `row_rank` axes."""
+    constants = (constant.values for constant in constants_of(quantizer.code))
+    return all(
+        each.size <= np.prod(each.shape[each.ndim - row_rank :])
+        for each in (*constants, quantizer.scale, quantizer.bias)
+    )

@@ -61,7 +61,7 @@ class InputSide:
             scale = -float(datatype.min()) / 2 ** (bits - 1)
         ends = (round((end - bias) / scale) for end in (datatype.min(), datatype.max()))
         reach = Range.of(*ends)
-        if datatype == "TERNARY" and not self._takes_for_least(name, -2, -1):
+        if datatype == "TERNARY" and not self._reads_alike(name, -2, -1):
             # The port's two bits can also say -2, and the model computes with that.
             reach = Range.of_type(reach.datatype)
         codes = name
@@ -77,7 +77,7 @@ class InputSide:
             self._describe(view, name, name, scale=[scale])
         self._source.values[name] = Affine.of(view, scale, bias)
 
-    def _takes_for_least(self, name: str, spare: int, least: int) -> bool:
+    def _reads_alike(self, name: str, a: int, b: int) -> bool:
         """Whether only quantizers read the input, and none tells these two values apart."""
         source = self._source
         if name in source.outputs or any(n.op_type not in QUANTIZERS for n in source.readers[name]):
@@ -86,7 +86,7 @@ class InputSide:
             codes = [source.quantization_at(node).quantizer.code for node in source.readers[name]]
         except Unmappable:  # The node at fault gets the blame when its turn comes.
             return False
-        return all((evaluate(code, spare) == evaluate(code, least)).all() for code in codes)
+        return all((evaluate(code, a) == evaluate(code, b)).all() for code in codes)
 
     def quantize(self, node: NodeProto) -> None:
         """Opens a port behind a float input's first quantizer, which the host runs as it is."""
@@ -178,7 +178,13 @@ class InputSide:
         """Records a port. Unless `fields` say otherwise, it has the tensor's own integers."""
         stream, source = view.stream, self._source
         plain = HostPort(
-            *("input", 0, name, str(stream.datatype), streamed_shape(view), [1.0], [0.0]),
+            direction="input",
+            number=0,
+            name=name,
+            datatype=str(stream.datatype),
+            shape=streamed_shape(view),
+            scale=[1.0],
+            bias=[0.0],
             tensor=tensor,
             host_nodes=nodes_towards(source, tensor),
             order={"shape": list(view.shape), "axes": list(view.natural_order())},

@@ -114,7 +114,11 @@ class OutputSide:
             datatype, scale, bias = "BIPOLAR", scale / 2, np.zeros(())
         counts, axes = layout
         port = HostPort(
-            *("output", len(self.ports), output, datatype, streamed_shape(view)),
+            direction="output",
+            number=len(self.ports),
+            name=output,
+            datatype=datatype,
+            shape=streamed_shape(view),
             scale=along_stream(scale, view),
             bias=along_stream(bias, view),
             tensor=name,

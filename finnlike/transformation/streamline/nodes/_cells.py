@@ -105,8 +105,8 @@ def state_forms(
     if all(node.op_type == "Quant" for node in ends):
         quantizers = (cell.quantization_at(node).quantizer for node in ends)
         return [StateForm(q.scale, q.bias, Range.of(*q.limits), True) for q in quantizers]
-    forms, intervals = [], [_of_any_row(each) for each in starts]
-    for low, high in state_bounds(cell, _of_any_row(x), intervals, steps, STEP_ERROR):
+    forms, intervals = [], [_bounds_over_rows(each) for each in starts]
+    for low, high in state_bounds(cell, _bounds_over_rows(x), intervals, steps, STEP_ERROR):
         require_fit(max(-low, high))
         unit = 2.0 ** (math.frexp(max(-low, high))[1] + 2 - cell.draft.widths.value)
         codes = Range.of(math.floor(low / unit), math.ceil(high / unit))
@@ -114,7 +114,7 @@ def state_forms(
     return forms
 
 
-def _of_any_row(value: Live | Reals) -> Interval:
+def _bounds_over_rows(value: Live | Reals) -> Interval:
     if isinstance(value, np.ndarray):
         return value.min(axis=0), value.max(axis=0)
     view = value.view
@@ -150,11 +150,6 @@ def _smooth(cell: Source, node: NodeProto) -> Affine:
 
 
 def body_of(cell: Source, results: Sequence[Stream]) -> Design:
-    """The layers that these streams need."""
-    needed, layers = {stream.name for stream in results}, []
-    for layer in reversed(cell.draft.layers):
-        if needed.intersection(layer.outputs):
-            needed.update(layer.inputs)
-            layers.append(layer)
+    """The cell as a design with these outputs."""
     outputs = tuple(stream.name for stream in results)
-    return Design(tuple(reversed(layers)), tuple(cell.executor.input_names), outputs)
+    return Design(cell.draft.layers_behind(outputs), tuple(cell.executor.input_names), outputs)

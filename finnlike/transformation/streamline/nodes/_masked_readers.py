@@ -23,9 +23,9 @@ from finnlike.transformation.streamline.drafting.masks import (
     whole,
 )
 from finnlike.transformation.streamline.nodes import reductions
-from finnlike.transformation.streamline.nodes.attention import NEGLIGIBLE_GAP, softmax, softmax_axis
 from finnlike.transformation.streamline.nodes.mask_operands import mask_in, operand
 from finnlike.transformation.streamline.nodes.quantizing import quantized
+from finnlike.transformation.streamline.nodes.softmax import NEGLIGIBLE_GAP, softmax, softmax_axis
 from finnlike.transformation.streamline.source import Source
 from finnlike.transformation.streamline.values.expression import Reals, evaluate
 from finnlike.transformation.streamline.values.forms import (
@@ -79,7 +79,7 @@ def _quantize(source: Source, node: NodeProto, mask: Masked) -> None:
     source.record(quantization, Affine.of(view, quantizer.scale, quantizer.bias))
 
 
-def _in_order(draft: Draft, mask: Masked, axes: Shape, gap: float = 0.0) -> Affine:
+def _comparable(draft: Draft, mask: Masked, axes: Shape, gap: float = 0.0) -> Affine:
     """Integers that compare along the axes as the masked values do.
 
     Each fill gets a stand-in beyond what is shown, more than `gap` from the next.
@@ -97,7 +97,7 @@ def _softmax(source: Source, node: NodeProto, mask: Masked) -> None:
         raise Unmappable("its mask holds plus infinity, which makes NaN; use a finite constant")
     if (mask.fills == -np.inf).all(axis=(0, axis + 1)).any():
         raise Unmappable("its mask hides every score of a row; leave at least one")
-    scores = _in_order(source.draft, mask, (axis,), NEGLIGIBLE_GAP)
+    scores = _comparable(source.draft, mask, (axis,), NEGLIGIBLE_GAP)
     source.values[node.output[0]] = softmax(source.draft, scores, axis)
 
 
@@ -151,7 +151,7 @@ def _rank(source: Source, node: NodeProto, mask: Masked) -> None:
     shown = levelled(source.draft, settled(source.draft, mask.shown), axes, bias=True)
     source.proof.require_close(shown)
     exact = replace(mask, shown=replace(shown, view=shown.view.as_exact()))
-    reductions.record_winners(source, node, _in_order(source.draft, exact, axes))
+    reductions.record_winners(source, node, _comparable(source.draft, exact, axes))
 
 
 def joined(draft: Draft, parts: Sequence[Masked], axis: int) -> Masked | Live:

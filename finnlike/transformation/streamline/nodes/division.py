@@ -6,9 +6,14 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto
 
-from finnlike.transformation.streamline.drafting.arithmetic import centred, combined, shortened
+from finnlike.transformation.streamline.drafting.arithmetic import (
+    centred,
+    combined,
+    fraction,
+    rounded,
+    shortened,
+)
 from finnlike.transformation.streamline.drafting.draft import Draft, multiply_add
-from finnlike.transformation.streamline.nodes.attention import fraction, rounded
 from finnlike.transformation.streamline.nodes.elementwise import translate_pointwise
 from finnlike.transformation.streamline.nodes.movement import RESHAPES
 from finnlike.transformation.streamline.source import Quantization, Source

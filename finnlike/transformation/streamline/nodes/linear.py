@@ -19,8 +19,8 @@ from finnlike.transformation.streamline.drafting.arithmetic import (
 )
 from finnlike.transformation.streamline.drafting.draft import Draft, require_fit
 from finnlike.transformation.streamline.nodes._windows import Geometry, slide, two_axes
-from finnlike.transformation.streamline.nodes.attention import translate_stream_product
 from finnlike.transformation.streamline.nodes.bfloat16 import bfloat16_grid
+from finnlike.transformation.streamline.nodes.stream_products import translate_stream_product
 from finnlike.transformation.streamline.nodes.writable import weights_of
 from finnlike.transformation.streamline.source import Source, setting
 from finnlike.transformation.streamline.values.expression import Reals
@@ -238,18 +238,19 @@ def translate_matmul(source: Source, node: NodeProto) -> None:
         translate_stream_product(source, node)
         return
     flips = [bool(setting(node, key, 0)) != left for key in ("transA", "transB")]
-    fixed = weights_of(source, node, node.input[not left])
-    weights = source.reals(node.input[not left])
+    of_weights, of_x = (0, 1) if left else (1, 0)
+    fixed = weights_of(source, node, node.input[of_weights])
+    weights = source.reals(node.input[of_weights])
     if weights.ndim == 1:
         weights = weights[:, None]
-    elif flips[not left]:
+    elif flips[of_weights]:
         weights = weights.swapaxes(-1, -2)
     # Float weights say more about a model than a float input does, so they are reported first.
     integer_weights(fixed, weights.reshape(-1, *weights.shape[-2:])[0, :, :1])
-    x = source.affine(node.input[left])
+    x = source.affine(node.input[of_x])
     if len(x.view.shape) == 1:
         x = x.moved(lambda array: array[None])
-    elif flips[left]:
+    elif flips[of_x]:
         x = _swapped(x)
     if node.op_type == "XnorPopcountMatMul":
         signs = Affine(x.view, x.scale, x.bias - 0.5)

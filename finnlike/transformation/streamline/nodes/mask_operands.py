@@ -93,7 +93,9 @@ def note_added_masks(source: Source, node: NodeProto) -> None:
     values = (source.value(name) for name in node.input)
     terms = [x.shown if isinstance(x, Masked) else x for x in values if not isinstance(x, Fixed)]
     live = [term for term in terms if isinstance(term, Affine | Curve)]
-    for term in live if len(live) > 1 else ():
+    if len(live) < 2:
+        return
+    for term in live:
         if (small := small_mask_in(term)) and small.switch and small.hidden.any():
             sizes = (source.proof.probes.size(x.view, x.expression) for x in live if x is not term)
             if np.median(np.abs(small.used_fills)) >= MASK_GAP * max(sizes, default=np.inf):

@@ -115,7 +115,8 @@ def _where(source: Source, node: NodeProto) -> Result:
     if not constants:
         return None
     cover = max(constants, key=lambda name: is_fill(source.reals(name)).mean())
-    other, shape = branches[cover == branches[0]], source.shape(node.output[0])
+    other = branches[1] if cover == branches[0] else branches[0]
+    shape = source.shape(node.output[0])
     under = operand(source, node, other, shape)
     if not (isinstance(source.value(condition), Fixed) or under.hidden.any()):
         # A function of one integer is cheaper as that, unless it holds a mask.

@@ -10,12 +10,14 @@ from finnlike.custom_ops.pointwise.square_root import SquareRoot
 from finnlike.transformation.streamline.drafting.arithmetic import (
     add,
     centred,
+    fraction,
     levelled,
     multiply,
+    rounded,
     shortened,
 )
 from finnlike.transformation.streamline.drafting.draft import Draft, multiply_add
-from finnlike.transformation.streamline.nodes.attention import fraction, rounded, summed
+from finnlike.transformation.streamline.drafting.joins import summed
 from finnlike.transformation.streamline.nodes.reductions import reduced_axes
 from finnlike.transformation.streamline.source import Source, setting
 from finnlike.transformation.streamline.values.expression import X

@@ -29,7 +29,10 @@ from finnlike.transformation.streamline.values.expression import (
     Reals,
     as_ramp,
     call_bounds,
+    certain_winners,
+    greatest_size,
     in_order,
+    least_size,
 )
 from finnlike.transformation.streamline.values.pointwise import (
     ATAN,
@@ -48,14 +51,6 @@ HIGHEST_ORDER = 5
 _Series = list[Any]
 
 
-def _nearest(x: Interval) -> Any:
-    return np.maximum(np.maximum(x[0], -x[1]), 0)
-
-
-def _furthest(x: Interval) -> Any:
-    return np.maximum(-x[0], x[1])
-
-
 def _sigmoid_slope(distance: Any) -> Any:
     return np.exp(-distance) / (1 + np.exp(-distance)) ** 2
 
@@ -63,34 +58,34 @@ def _sigmoid_slope(distance: Any) -> Any:
 def _of_erf(x: Interval, order: int) -> Any:
     before, hermite = 0.0, 1.0
     for n in range(order - 1):
-        before, hermite = hermite, 2 * _furthest(x) * hermite + 2 * n * before
-    return 2 / math.sqrt(math.pi) * np.exp(-(_nearest(x) ** 2)) * hermite
+        before, hermite = hermite, 2 * greatest_size(x) * hermite + 2 * n * before
+    return 2 / math.sqrt(math.pi) * np.exp(-(least_size(x) ** 2)) * hermite
 
 
 def _of_power(x: Interval, order: int, power: float) -> Any:
     if not (factor := abs(math.prod(power - n for n in range(order)))):
         return 0.0
-    return factor * (_furthest(x) if power > order else _nearest(x)) ** (power - order)
+    return factor * (greatest_size(x) if power > order else least_size(x)) ** (power - order)
 
 
 def _of_softsign(x: Interval, order: int) -> Any:
     bends = (x[0] < 0) & (x[1] > 0) & (order > 2)
-    return np.where(bends, np.inf, math.factorial(order) / (1 + _nearest(x)) ** (order + 1))
+    return np.where(bends, np.inf, math.factorial(order) / (1 + least_size(x)) ** (order + 1))
 
 
 # Each bounds the size of one derivative, of order one or more, in an interval.
 _DERIVATIVES: dict[Function, Callable[[Interval, int], Any]] = {
-    ATAN: lambda x, n: math.factorial(n - 1) / np.hypot(1, _nearest(x)) ** n,
+    ATAN: lambda x, n: math.factorial(n - 1) / np.hypot(1, least_size(x)) ** n,
     ERF: _of_erf,
     EXP: lambda x, _: np.exp(x[1]),
     EXPM1: lambda x, _: np.exp(x[1]),
-    LOG: lambda x, n: math.factorial(n - 1) / _nearest(x) ** n,
-    SIGMOID: lambda x, _: _sigmoid_slope(_nearest(x)),
+    LOG: lambda x, n: math.factorial(n - 1) / least_size(x) ** n,
+    SIGMOID: lambda x, _: _sigmoid_slope(least_size(x)),
     SIN: lambda *_: 1.0,
-    SOFTPLUS: lambda x, n: SIGMOID.at(x[1]) if n == 1 else _sigmoid_slope(_nearest(x)),
+    SOFTPLUS: lambda x, n: SIGMOID.at(x[1]) if n == 1 else _sigmoid_slope(least_size(x)),
     SOFTSIGN: _of_softsign,
     SQRT: lambda x, n: _of_power(x, n, 0.5),
-    TANH: lambda x, n: 2 ** (n + 1) * _sigmoid_slope(2 * _nearest(x)),
+    TANH: lambda x, n: 2 ** (n + 1) * _sigmoid_slope(2 * least_size(x)),
 }
 
 
@@ -123,7 +118,7 @@ def taylor_bounds(root: Expression, low: Reals, high: Reals, order: int) -> Real
                 values[part], rest = (part.values,) * 2, [0.0] * order
             else:
                 values[part], rest = (low, high), [1.0] + [0.0] * (order - 1)
-            series[part] = [_furthest(values[part]), *rest]
+            series[part] = [greatest_size(values[part]), *rest]
     sizes = np.stack([np.broadcast_to(each, low.shape) for each in series[root]])
     return np.where(np.isnan(sizes), np.inf, sizes)
 
@@ -145,10 +140,10 @@ def _through(function: Function, arguments: list[Interval], series: list[_Series
         return _product(first, second)[1:]
     if function is DIVIDE:
         inverse = _composed([_of_power(b, n, -1) for n in orders], second)
-        return _product(first, [1 / _nearest(b), *inverse])[1:]
+        return _product(first, [1 / least_size(b), *inverse])[1:]
     if function is POWER:
         return _composed([_of_power(a, n, b[0].item()) for n in orders], first)
-    only_first, only_second = (a[0] >= b[1], b[0] >= a[1])[:: 1 if function is MAXIMUM else -1]
+    only_first, only_second = certain_winners(function, a, b)
     at_kink = [np.maximum(first[1], second[1]), *[np.inf] * (len(orders) - 1)]
     return [
         np.where(only_first, first[n], np.where(only_second, second[n], at_kink[n - 1]))

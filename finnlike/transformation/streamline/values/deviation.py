@@ -29,7 +29,9 @@ from finnlike.transformation.streamline.values.expression import (
     as_ramp,
     bounds,
     call_bounds,
+    certain_winners,
     in_order,
+    least_size,
     rebuilt,
 )
 
@@ -142,25 +144,21 @@ def _through(
     if function is MULTIPLY:
         return _times(_largest(b), first) + _times(_largest(a), second)
     if function is DIVIDE:
-        return (first + _times(_largest(result), second)) / _smallest(b)
+        return (first + _times(_largest(result), second)) / least_size(b)
     if function is POWER:
-        slopes = [np.abs(p) * x ** (p - 1) for x in (_smallest(a), _largest(a)) for p in b]
+        slopes = [np.abs(p) * x ** (p - 1) for x in (least_size(a), _largest(a)) for p in b]
         logarithm = np.maximum(*(np.abs(np.log(end)) for end in a))
         steepest = np.max(np.broadcast_arrays(*slopes), axis=0)
         return _times(steepest, first) + _times(_largest(result) * logarithm, second)
     if function is SELECT:
         only_first, only_second = arguments[0][0] > 0, arguments[0][1] <= 0
     else:
-        only_first, only_second = (a[0] >= b[1], b[0] >= a[1])[:: 1 if function is MAXIMUM else -1]
+        only_first, only_second = certain_winners(function, a, b)
     return np.where(only_first, first, np.where(only_second, second, np.maximum(first, second)))
 
 
 def _largest(x: Interval) -> Any:
     return np.maximum(np.abs(x[0]), np.abs(x[1]))
-
-
-def _smallest(x: Interval) -> Any:
-    return np.maximum(np.maximum(x[0], -x[1]), 0)
 
 
 def _times(gain: Any, error: Any) -> Any:

@@ -157,10 +157,24 @@ def call_bounds(function: Function, arguments: list[Interval]) -> Interval:
     return function.at(*(a[0] for a in arguments)), function.at(*(a[1] for a in arguments))
 
 
+def least_size(x: Interval) -> Any:
+    return np.maximum(np.maximum(x[0], -x[1]), 0)
+
+
+def greatest_size(x: Interval) -> Any:
+    return np.maximum(-x[0], x[1])
+
+
+def certain_winners(function: Function, a: Interval, b: Interval) -> tuple[Any, Any]:
+    """Where a `MAXIMUM` or a `MINIMUM` is sure to give its first argument, and where its second."""
+    a_above, b_above = a[0] >= b[1], b[0] >= a[1]
+    return (a_above, b_above) if function is MAXIMUM else (b_above, a_above)
+
+
 def _corners(operation: Callable[..., Any], a: Interval, b: Interval) -> Interval:
-    ends = [
-        operation(p, q) for p in a[: 1 + (a[0] is not a[1])] for q in b[: 1 + (b[0] is not b[1])]
-    ]
+    ends_of_a = a[:1] if a[0] is a[1] else a
+    ends_of_b = b[:1] if b[0] is b[1] else b
+    ends = [operation(p, q) for p in ends_of_a for q in ends_of_b]
     low = high = ends[0]
     for end in ends[1:]:
         low, high = np.minimum(low, end), np.maximum(high, end)

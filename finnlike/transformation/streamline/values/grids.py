@@ -99,8 +99,8 @@ def _fewest_steps(ratios: Reals, most: int) -> int | None:
     first, stop = 1, 256
     while first <= most:
         candidates = np.arange(first, min(stop, most) + 1, dtype=np.float64)
-        for start in (0, 1, 2, 3, 4):
-            some = ratios[start:] if start == 4 else ratios[start : start + 1]
+        # The first few ratios, one by one, rule out most candidates at little cost.
+        for some in np.split(ratios, [1, 2, 3, 4]):
             for part in np.array_split(some, max(1, some.size // 64)):
                 multiples = candidates[:, None] * part
                 close = np.abs(multiples - np.rint(multiples)) <= multiples * NOISE
