@@ -23,7 +23,7 @@ def parts(options: argparse.Namespace) -> dict[str, list[list[object]]]:
     corpus, scripts = options.corpus, options.peer_scripts
     peers = ["--peer-scripts", scripts, "--peer-envs", options.peer_envs] if scripts else []
     found: dict[str, list[list[object]]] = {
-        "speed": [[*(["--corpus", corpus] if corpus else []), *peers]],
+        "speed": [[*_given("--corpus", corpus), *peers, *_given("--beside", options.beside)]],
         "quantization": [[*([corpus] if corpus else []), *_given("--nncf-python", options.nncf)]],
         "packing": [[]],
         "fifo_search": [[]],
@@ -72,6 +72,7 @@ def main() -> int:
     add("--finn", type=Path, nargs=2, metavar="DIR", help="clones of finn and finn-examples")
     add("--peer-scripts", type=Path, metavar="DIR", help="the scripts that measure the peers")
     add("--peer-envs", type=Path, metavar="DIR", help="with finn, qonnx, hls4ml and alkaid")
+    add("--beside", type=Path, metavar="DIR", help="another checkout, to time beside this one")
     add("--nncf-python", dest="nncf", metavar="FILE", help="of an environment that has NNCF")
     options = parser.parse_args()
     if (options.peer_scripts is None) != (options.peer_envs is None):

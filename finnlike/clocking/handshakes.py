@@ -9,9 +9,6 @@ from finnlike.dataflow.design import Layer
 from finnlike.dataflow.hardware_op import Port
 from finnlike.devices.delays import Delays
 
-# Synthesis flattens a longer chain, so that each further LUT serves a layer with each free input.
-_PLAIN_LUTS = 3
-
 
 class Ready(NamedTuple):
     """When a stream's `ready` is known, and through which layers it has come."""
@@ -44,7 +41,7 @@ class Handshake(NamedTuple):
     def before(self, layer: Layer, behind: Ready, delays: Delays) -> Ready:
         if self.has_ring:
             return Ready(self.passing, (layer.name,))
-        is_long = behind.logic >= _PLAIN_LUTS * delays.lut - 1e-9
+        is_long = behind.logic >= delays.plain_ready * delays.lut - 1e-9
         passing = self.passing / (delays.lut_inputs - 1) if is_long else self.passing
         return Ready(behind.logic + passing, (*behind.layers, layer.name))
 

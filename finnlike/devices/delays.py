@@ -34,6 +34,8 @@ class Delays:
     dsp_held: float  # into its own output register
     takes_registers: bool  # whether a register behind a block RAM or a DSP moves into it
     shortest: float  # no design has a shorter period
+    # Beyond so many LUTs, synthesis flattens the chain of `ready`: a LUT serves several layers.
+    plain_ready: float = math.inf
     compact_luts: float = math.inf  # The delays hold up to this size. See `stretch`.
     narrow_share: float = 1  # See `likely`.
     basis: str  # where these come from, for users

@@ -154,6 +154,7 @@ FAMILY = Family(
         dsp_held=4.8,
         takes_registers=True,
         shortest=6.25,
+        plain_ready=3,
         compact_luts=12_000,
         narrow_share=0.5,
         basis="It is fitted to nextpnr, for the slowest speed grade.",

@@ -18,7 +18,8 @@ FAMILY = replace(
     synthesis=replace(_LIKE.synthesis, stand_in=_LIKE.title),
     delays=replace(
         _LIKE.delays,
-        # The ECP5's figures for these two are those of nextpnr's placer.
+        # The ECP5's figures for these three are those of Yosys and nextpnr.
+        plain_ready=math.inf,
         compact_luts=math.inf,
         narrow_share=1,
         basis="It is rough: that of an ECP5, times the `speed` that the device file states.",

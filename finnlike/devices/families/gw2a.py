@@ -193,6 +193,7 @@ FAMILY = Family(
         dsp_held=6.0,
         takes_registers=False,
         shortest=5.0,
+        plain_ready=3,
         narrow_share=0.5,
         basis="It is fitted to nextpnr, which does not time a DSP.",
     ),
