@@ -43,6 +43,7 @@ def fold_for_clock(job: Job, fold: Fold) -> tuple[Job, Compiled, Folded]:
             mhz, limit, remedy = _whole(error.mhz), error.path, "Lower the clock and the target"
         else:
             remedy = f"Build with --clock-mhz {mhz:g} or less"
+            remedy += ". A lower rate, or fewer lanes at the ports, may allow more"
     raise InputError(
         f"no pipelining reaches {job.target.clock_mhz:g} MHz on the {job.target.board.name}: "
         f"the best clock is {mhz:g} MHz, set by {limit}. {remedy}"

@@ -53,7 +53,17 @@ def _longest(found: Iterator[Path], delays: Delays) -> Path:
 
 def require_in_time(design: Design, period: Period) -> None:
     if (path := critical_path(design, period.delays)).logic > period.logic:
-        raise ClockError(path.label, period.mhz(path.logic))
+        raise ClockError(path.label + _whereabouts(design, path.layer), period.mhz(path.logic))
+
+
+def _whereabouts(design: Design, layer: Layer) -> str:
+    """Where in the model a layer lies that the compiler added. Empty for any other."""
+    before = layer
+    while not before.origin:
+        if before.inputs[0] not in design.writers:
+            return ", behind an input port"
+        before = design.writers[before.inputs[0]]
+    return "" if before is layer else f", behind {before.label}"
 
 
 def untimed(design: Design, delays: Delays) -> list[str]:

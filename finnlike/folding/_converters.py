@@ -69,8 +69,13 @@ class Converters:
     def _one(self, port: Port, in_lanes: int, out_lanes: int) -> Sequence[float]:
         key = port.datatype.bitwidth(), in_lanes, out_lanes
         if key not in self._cells:
-            ops = converters(port, (in_lanes, out_lanes), self._budget.period)
-            each = [[0] * RESOURCES, *map(self._budget.op_cells, ops)]
+            period = self._budget.period
+            ops = converters(port, (in_lanes, out_lanes), period)
+            # One that is too slow costs a whole chip. It is taken only where nothing else will
+            # do, and the refusal can then name it.
+            is_late = not all(_is_in_time(op, period) for op in ops)
+            surcharge = [self._budget.board.capacity.lut if is_late else 0] + [0] * (RESOURCES - 1)
+            each = [surcharge, *map(self._budget.op_cells, ops)]
             self._cells[key] = [*map(sum, zip(*each, strict=True))]
         return self._cells[key]
 
@@ -86,15 +91,16 @@ def converters(port: Port, lanes: Sequence[int], period: Period) -> list[Hardwar
             datatype=port.datatype, elements=port.elements, in_lanes=a, out_lanes=b
         )
 
-    def is_in_time(op: HardwareOp) -> bool:
-        return alone(op, period).longest.logic <= period.logic
-
     ops: list[HardwareOp] = []
     for given, wanted in pairwise(lanes):
         while given != wanted:
-            widths = [wanted * n for n in divisors(max(1, given // wanted))[:-1]]
-            in_time = (n for n in widths if is_in_time(between(given, n)))
-            reached = next(in_time, wanted)
+            widths = [wanted * n for n in divisors(max(1, given // wanted))[:-1]] or [wanted]
+            in_time = (n for n in widths[:-1] if _is_in_time(between(given, n), period))
+            reached = next(in_time, widths[-1])
             ops.append(between(given, reached))
             given = reached
     return ops
+
+
+def _is_in_time(op: HardwareOp, period: Period) -> bool:
+    return alone(op, period).longest.logic <= period.logic

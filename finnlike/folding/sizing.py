@@ -1,13 +1,16 @@
 """From a dataflow graph to a design that meets a rate or a latency, or fills a board."""
 
+import math
 import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from finnlike.clocking.forecast import require_in_time
+from finnlike.clocking.forecast import critical_path, require_in_time
 from finnlike.clocking.operator_paths import alone
 from finnlike.clocking.period import ClockError, Period
 from finnlike.clocking.registers import with_cuts, without_cuts
@@ -42,6 +45,8 @@ _WORTHWHILE = 0.01
 _MARGINS = (0.03, 0, 0.02, 0.06, 0.15)
 # With more layers, sizing is slow, so a rough one first shows what the FIFOs will take.
 _DEEP = 400
+# Without a target, so many times the cycles are tried if the widest streams miss the clock.
+_RETREATS = (1.3, 2)
 
 
 def without_plumbing(design: Design) -> Design:
@@ -88,7 +93,7 @@ def fold_and_size(
     def with_beats_of(widest: int, board: Board) -> Design:
         sizing = _Sizing(without_plumbing(design), Budget(board, clock_mhz, backend), kept, widest)
         if cycles is None and latency is None:
-            return sizing.fastest()
+            return sizing.fastest_in_time()
         if cycles is None or not is_target:
             # No layer of a design that meets the latency is slower than that.
             return sizing.cheapest_near(cycles or latency or 0, latency)
@@ -229,7 +234,19 @@ class _Sizing:
         crosses = share <= 1 < least
         return not crosses and max(BOARD_SHARE + 1e-9, least * (1 - _WORTHWHILE)) < share
 
-    def fastest(self) -> Design:
+    def fastest_in_time(self) -> Design:
+        """The fastest design that fits, or a somewhat slower one if only that makes the clock."""
+        fastest, period = self._fastest(), self._budget.period
+        cycles = self._budget.model.cycles(fastest)
+        slower = (self.cheapest_near(math.ceil(cycles * step), None) for step in _RETREATS)
+        with suppress(InputError):
+            for design in chain([fastest], slower):
+                is_in_time = critical_path(design, period.delays).logic <= period.logic
+                if is_in_time and (design is fastest or self._share(design) <= 1):
+                    return design
+        return fastest
+
+    def _fastest(self) -> Design:
         solver = self._on_chip
         if not self._outgrows_the_chip and solver.fits(solver.rates()[-1], 1):
             design = self._fastest_of(solver)
