@@ -10,7 +10,7 @@ from typing import NamedTuple
 from finnlike.builder.job import Job
 from finnlike.builder.options import HIGHEST
 from finnlike.builder.stages import Compiled, Folded
-from finnlike.clocking.period import ClockError, Period
+from finnlike.clocking.period import ClockError, LatencyError, Period
 from finnlike.display.console import Console
 from finnlike.errors import InputError
 from finnlike.folding.estimates import design_resources, shortfall
@@ -71,6 +71,9 @@ def _highest(job: Job, fold: Fold, bound: ClockError) -> _Highest:
         missed = at.mhz
         at = _Highest(_whole(at.mhz * _STEP), "the target, or the room on the board")
     first = min(misses, key=lambda miss: isinstance(miss, InputError))
+    if isinstance(first, LatencyError):
+        late = (miss for miss in misses if isinstance(miss, LatencyError))
+        raise min(late, key=lambda miss: miss.nanoseconds)
     if isinstance(first, InputError):
         raise first
     return first

@@ -1,4 +1,4 @@
-"""The time that a path may take."""
+"""The time that a path may take, and the refusals of a clock or a latency."""
 
 import math
 from dataclasses import dataclass
@@ -59,3 +59,15 @@ class ClockError(InputError):
     def __init__(self, path: str, mhz: float) -> None:
         super().__init__(f"{path} allows at most {mhz:g} MHz; lower the clock")
         self.path, self.mhz = path, mhz
+
+
+class LatencyError(InputError):
+    """No design is through within the target. The quickest takes `nanoseconds`."""
+
+    def __init__(self, target: int, least: int, clock_mhz: float) -> None:
+        self.nanoseconds = math.ceil(1000 * least / clock_mhz)
+        super().__init__(
+            f"the target latency cannot be reached: at {clock_mhz:g} MHz the target is "
+            f"{target:,} cycle{'s' * (target != 1)}, and the quickest design that was found takes "
+            f"{least:,}, or {self.nanoseconds:,} ns; raise the target"
+        )

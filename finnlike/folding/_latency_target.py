@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
 
+from finnlike.clocking.period import LatencyError
 from finnlike.dataflow.design import Design
 from finnlike.errors import InputError
 from finnlike.folding._within_limits import EFFORT
@@ -34,16 +35,12 @@ def within_latency(
     search.time(solver.solve(cycles, share))
     if search.best is None:
         for intake in search.promising_intakes()[:_PURSUED]:
-            search.pursue(intake)
+            search.pursue(intake, target - intake)
+        search.pursue_overlap()
     if search.best is None:
         least, clock_mhz = min(map(search.time, search.quickest())), solver.budget.clock_mhz
     if search.best is None:
-        raise InputError(
-            f"the target latency cannot be reached: it is {target:,} cycle{'s' * (target != 1)}, "
-            f"and the quickest design that was found takes {least:,}, or "
-            f"{math.ceil(1000 * least / clock_mhz):,} ns at {clock_mhz:g} MHz; "
-            "raise the target, or try another clock"
-        )
+        raise LatencyError(target, least, clock_mhz)
     return search.best
 
 
@@ -85,10 +82,18 @@ class _Search:
                 ranks[has.intake] = max(self._target, has.intake + has.tails), folding.score
         return sorted(ranks, key=lambda intake: ranks[intake])
 
-    def pursue(self, intake: int) -> None:
-        """Looks for the longest tails that meet the target."""
+    def pursue_overlap(self) -> None:
+        """Looks for designs in which one layer takes in what the one before is still giving.
+
+        Their rough latency counts that time twice, so no intake makes them look promising.
+        """
+        if place := bisect_right(self._intakes, self._target):
+            self.pursue(self._intakes[place - 1], self._target)
+
+    def pursue(self, intake: int, tails: int) -> None:
+        """Looks for the longest tails that meet the target, beginning with these."""
         # Branches run side by side, but their tails are summed.
-        low, high, tails = 0, 4 * self._target, self._target - intake
+        low, high = 0, 4 * self._target
         for _ in range(_TRIES):
             if self.best and len(self._beats) >= _TRIES and sum(self._beats) > _TIMED_BEATS:
                 return

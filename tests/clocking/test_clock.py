@@ -111,7 +111,7 @@ def test_a_latency_in_nanoseconds_is_met_and_a_looser_one_is_cheaper(tmp_path):
     tight, loose = (estimate(tmp_path, clock_mhz=80, target_latency_ns=ns) for ns in (150, 1500))
     assert nanoseconds(tight) <= 150 < nanoseconds(loose) <= 1500
     assert loose["resources"]["LUT"] < tight["resources"]["LUT"]
-    with pytest.raises(InputError, match=r"takes \d+, or \d+ ns at 80 MHz"):
+    with pytest.raises(InputError, match=r"at 80 MHz the target .* takes \d+, or \d+ ns"):
         estimate(tmp_path, clock_mhz=80, target_latency_ns=5)
 
 
@@ -189,3 +189,21 @@ def test_nothing_quicker_than_the_latency_that_a_refusal_names_builds(tmp_path):
     least = int(re.search(r"takes (\d+)", str(refusal.value))[1])
     with pytest.raises(InputError, match=f"found takes {least},"):
         estimate(tmp_path, model, target_latency_cycles=least - 1)
+
+
+def test_a_latency_is_met_by_layers_that_overlap_before_any_is_unrolled(tmp_path):
+    """One column a cycle, then one row a cycle, takes 61 cycles for both and 170 multipliers."""
+    model = small_models.mlp((127, 61, 43, 7))
+    summary = estimate(tmp_path, model, board="ECP5-85F", target_latency_cycles=100)
+    assert summary["latency_cycles"] <= 100
+    assert summary["resources"]["LUT"] < 127 * 61 * 4  # One LUT for each bit of the first matrix.
+
+
+def test_with_the_highest_clock_a_refusal_names_the_least_latency_of_any(tmp_path):
+    model = small_models.mlp((3, 2))
+    with pytest.raises(InputError, match="target latency cannot be reached") as refusal:
+        estimate(tmp_path, model, clock_mhz="max", target_latency_ns=10)
+    least = int(re.search(r"or (\d+) ns", str(refusal.value))[1])
+    for mhz in (100, 150, "max"):
+        quickest = estimate(tmp_path, model, clock_mhz=mhz, target_cycles=1)
+        assert least <= 1.1 * nanoseconds(quickest)  # The clocks that it tries lie 8 % apart.

@@ -163,7 +163,9 @@ def test_a_latency_target_is_met_beside_the_rate(shape):
 
 def test_the_latency_that_a_refusal_names_can_be_had():
     design = dataflow(small_models.mlp())
-    with pytest.raises(InputError, match="be reached: it is 3 cycles,") as refusal:
+    with pytest.raises(
+        InputError, match="be reached: at 100 MHz the target is 3 cycles,"
+    ) as refusal:
         fold_and_size(design, BOARD, None, 100, latency=3)
     least = int(re.search(r"takes (\d+)", str(refusal.value))[1])
     assert latency(fold_and_size(design, BOARD, None, 100, latency=least)) <= least
