@@ -51,6 +51,10 @@ def _longest(found: Iterator[Path], delays: Delays) -> Path:
     return longest
 
 
+def is_in_time(design: Design, period: Period) -> bool:
+    return critical_path(design, period.delays).logic <= period.logic
+
+
 def require_in_time(design: Design, period: Period) -> None:
     if (path := critical_path(design, period.delays)).logic > period.logic:
         raise ClockError(path.label + _whereabouts(design, path.layer), period.mhz(path.logic))

@@ -10,7 +10,7 @@ from itertools import chain
 
 import numpy as np
 
-from finnlike.clocking.forecast import critical_path, require_in_time
+from finnlike.clocking.forecast import is_in_time, require_in_time
 from finnlike.clocking.operator_paths import alone
 from finnlike.clocking.period import ClockError, Period
 from finnlike.clocking.registers import with_cuts, without_cuts
@@ -241,8 +241,7 @@ class _Sizing:
         slower = (self.cheapest_near(math.ceil(cycles * step), None) for step in _RETREATS)
         with suppress(InputError):
             for design in chain([fastest], slower):
-                is_in_time = critical_path(design, period.delays).logic <= period.logic
-                if is_in_time and (design is fastest or self._share(design) <= 1):
+                if is_in_time(design, period) and (design is fastest or self._share(design) <= 1):
                     return design
         return fastest
 

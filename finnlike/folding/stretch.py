@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from finnlike.clocking.forecast import critical_path
+from finnlike.clocking.forecast import is_in_time
 from finnlike.clocking.period import Period
 from finnlike.dataflow.design import Design
 from finnlike.devices.board import Board
@@ -24,7 +24,7 @@ def in_time_at_its_size(fold: Callable[[Board], Design], board: Board, clock_mhz
     """
     design = fold(board)
     while (period := period_for(design, board, clock_mhz)).speed < board.part.speed:
-        if critical_path(design, period.delays).logic <= period.logic:
+        if is_in_time(design, period):
             break
         design = fold(_as_seen_by(design, board, _GROWTH))
     return design
