@@ -4,6 +4,7 @@ Verilator's makefiles are not used: they cannot build in a path with a space, an
 runtime again for every design.
 """
 
+import os
 import platform
 import shutil
 from collections.abc import Mapping, Sequence
@@ -26,12 +27,9 @@ _VERILATOR_FLAGS = (
     *("--unroll-count", "64", "--unroll-stmts", "16000", "--output-split-cfuncs", "2000"),
 )
 _LAYOUT = "layout.vlt"
-_CXX_FLAGS = (
-    *("-std=gnu++17", "-w", "-fPIC", "-pthread", "-I."),
-    *(["-mpopcnt"] if platform.machine() == "x86_64" else []),
-)
-# For the model, and for the runtime, which reads memory files.
-_HOT, _WARM = "-O1", "-Og"
+_CXX_FLAGS = ("-std=gnu++17", "-w", "-fPIC", "-pthread", "-I.", "-march=native")
+# For the model, for one that runs long, and for the runtime, which reads memory files.
+_HOT, _HOTTEST, _WARM = "-O1", "-O2", "-Og"
 # For code that runs once. With a flag, it would need a precompiled header of its own.
 _COLD = '#pragma GCC optimize("O0")\n'
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
@@ -56,6 +54,12 @@ class Program:
     # A shared library that can write waveforms, rather than an executable.
     traced_library: bool = False
     prelude: str = ""
+    # Worth a third more time in g++, to run an eighth faster.
+    runs_long: bool = False
+
+    @property
+    def optimisation(self) -> str:
+        return _HOTTEST if self.runs_long else _HOT
 
 
 def build(sources: Mapping[str, bytes], program: Program) -> Path:
@@ -78,7 +82,7 @@ def build(sources: Mapping[str, bytes], program: Program) -> Path:
             header, runtime = (beside.submit(make, program) for make in (_header, _runtime))
             run_tool(["verilator", *flags, "--top-module", program.top, *verilog], cwd=work)
             share_functions(sorted({*work.glob("Vtop_*.cpp")} - {*work.glob("Vtop___024root*")}))
-            units = dict.fromkeys(_units(work, program), _HOT)
+            units = dict.fromkeys(_units(work, program), program.optimisation)
             objects = _compile(units, work, [f"-I{header.result()}", *_flags(program)])
             objects += [str(path) for path in sorted(runtime.result().glob("*.o"))]
         kind = ["-shared"] if program.traced_library else []
@@ -89,17 +93,21 @@ def build(sources: Mapping[str, bytes], program: Program) -> Path:
 
 
 def _toolchain() -> tuple[str, ...]:
-    return (*_describe(find_tool("verilator"), find_tool("g++")), *_CXX_FLAGS, _HOT, _WARM, _COLD)
+    tools = _describe(find_tool("verilator"), find_tool("g++"))
+    return (*tools, *_CXX_FLAGS, _HOT, _HOTTEST, _WARM, _COLD)
 
 
 @cache
 def _describe(verilator: str, compiler: str) -> tuple[str, ...]:
     """Verilator's root, and all that tells one installation from another."""
     here = Path(verilator).parent
+    # The predefined macros name this processor's instructions, for a cache that machines share.
+    macros = run_tool([compiler, *_CXX_FLAGS, "-dM", "-E", "-xc++", os.devnull], cwd=here)
     return (
         run_tool([verilator, "--getenv", "VERILATOR_ROOT"], cwd=here).splitlines()[-1],
         run_tool([verilator, "--version"], cwd=here),
         run_tool([compiler, "--version"], cwd=here),
+        *sorted(macros.splitlines()),
         platform.platform(),
     )
 
@@ -118,7 +126,7 @@ def _flags(program: Program) -> list[str]:
 
 def _header(program: Program) -> Path:
     """A folder with the prelude, precompiled. Parsing it takes longer than a small model does."""
-    command = ["g++", *_flags(program), _HOT, "-xc++-header", "prelude.h"]
+    command = ["g++", *_flags(program), program.optimisation, "-xc++-header", "prelude.h"]
 
     def fill(folder: Path) -> None:
         _write(folder, {"prelude.h": _PRELUDE})

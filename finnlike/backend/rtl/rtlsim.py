@@ -33,6 +33,8 @@ from finnlike.errors import InputError, ToolError, VerificationError
 
 # Starting a process costs about as much as simulating this many cycles.
 _CYCLES_PER_PROCESS = 10_000
+# From so many cycles a frame on, even a verification runs for longer than it compiles.
+_LONG_FRAME = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +75,8 @@ class RtlSimulator:
             name: templates.source("rtl_templates", name)
             for name in ("bench.h", "host_memory.h", "harness.cpp")
         }
-        sources, bench = read_sources(self._directory), Program("bench", own, shared)
-        self._program = CachedProgram(partial(build, sources, bench))
+        bench = Program("bench", own, shared, runs_long=self._manifest.least_cycles >= _LONG_FRAME)
+        self._program = CachedProgram(partial(build, read_sources(self._directory), bench))
 
     @property
     def program(self) -> Path:
