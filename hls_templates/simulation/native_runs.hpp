@@ -4,8 +4,8 @@
 
 #include "integers.hpp"
 
-// A term takes so few instructions that the loop's own instructions matter.
-#define FINNLIKE_LOOP_OF_A_RUN _Pragma("GCC unroll 4")
+// A term takes so few instructions that the loop's own matter. Most runs are unrolled whole.
+#define FINNLIKE_LOOP_OF_A_RUN _Pragma("GCC unroll 32")
 
 namespace finnlike {
 

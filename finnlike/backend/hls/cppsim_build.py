@@ -13,7 +13,10 @@ _SOURCE_SUFFIXES = {".cpp", ".h", ".hpp", ".inc"}
 
 # A fortified longjmp refuses to switch between the stacks of coroutines.
 _ALWAYS = ("-std=c++14", "-U_FORTIFY_SOURCE", "-w")
-_OPTIMISED: tuple[str, ...] = ("-O2", "-ftree-vectorize", "-march=native")
+_OPTIMISED: tuple[str, ...] = (
+    *("-O2", "-ftree-vectorize", "-march=native"),
+    "-fno-tree-loop-distribute-patterns",  # A beat is too short to be worth a call of memcpy.
+)
 _LOCKSTEP = ("-DFINNLIKE_FRAMES=64", "-faligned-new")
 _SANITISED = ("-fsanitize=undefined", "-fno-sanitize=vptr", "-fno-sanitize-recover=all")
 
