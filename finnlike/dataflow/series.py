@@ -197,7 +197,10 @@ class Series:
 
         def block(number: int, least: int) -> Integers:
             values: Integers = np.maximum(self._part(number), least)
-            np.maximum.accumulate(ordered := values[way], out=ordered)
+            ordered = values[way]
+            # Looking for a fall is many times quicker than accumulating.
+            if (ordered[1:] < ordered[:-1]).any():
+                np.maximum.accumulate(ordered, out=ordered)
             return values
 
         if self._is_whole:
