@@ -4,12 +4,10 @@ A block's word then comes 1 ns after the clock rather than 5.8 ns. The netlist d
 before in every cycle: the register inside has an enable of its own.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count
 from typing import Any, NamedTuple
 
-Cell = dict[str, Any]
+from finnlike.devices.netlist import Bit, Cell, Reader, Wiring, wirings
 
 
 class _Register(NamedTuple):
@@ -24,12 +22,10 @@ class _Register(NamedTuple):
 
 def take_in_registers(netlist: dict[str, Any]) -> None:
     """Makes that move wherever it can, in place, in a netlist in Yosys's JSON."""
-    for module in netlist["modules"].values():
-        if module.get("cells") and "blackbox" not in module["attributes"]:
-            editor = _Editor(module)
-            for cell in [*module["cells"].values()]:
-                for register in _registers_of(cell):
-                    editor.take_in(cell, register)
+    for wiring in wirings(netlist):
+        for cell in [*wiring.cells.values()]:
+            for register in _registers_of(cell):
+                _take_in(wiring, cell, register)
 
 
 def _registers_of(cell: Cell) -> Iterator[_Register]:
@@ -46,66 +42,54 @@ def _registers_of(cell: Cell) -> Iterator[_Register]:
             )
 
 
-class _Editor:
-    def __init__(self, module: dict[str, Any]) -> None:
-        self._cells = module["cells"]
-        self._readers: dict[int | str, list[tuple[str, str]]] = defaultdict(list)
-        for name, cell in self._cells.items():
-            for pin, bits in cell["connections"].items():
-                for bit in bits if cell["port_directions"][pin] != "output" else ():
-                    self._readers[bit].append((name, pin))
-        for port in module["ports"].values():
-            for bit in port["bits"]:
-                self._readers[bit].append(("", ""))
-        named = (bit for net in module["netnames"].values() for bit in net["bits"])
-        self._fresh = count(1 + max(x for x in (*named, *self._readers) if isinstance(x, int)))
+def _take_in(wiring: Wiring, cell: Cell, register: _Register) -> None:
+    """Replaces the flip-flops behind a cell by its own register.
 
-    def take_in(self, cell: Cell, register: _Register) -> None:
-        """Replaces the flip-flops behind a cell by its own register.
+    It does nothing unless every output that is read goes to one flip-flop, and those are all
+    alike.
+    """
+    pins = cell["connections"]
+    outputs = (pin for pin in pins if pin.startswith(register.outputs) and pins[pin])
+    read = {pin: readers for pin in outputs if (readers := wiring.readers[pins[pin][0]])}
+    kinds = {_kind(wiring, readers) for readers in read.values()}
+    if len(kinds) != 1 or (kind := kinds.pop()) is None:
+        return
+    clock, enable, polarity = kind
+    if pins.get(register.reset, ["0"]) != ["0"] or pins.get(register.clock, [clock]) != [clock]:
+        return
+    for pin, ((name, _),) in read.items():
+        pins[pin] = wiring.cells.pop(name)["connections"]["Q"]
+    enable = _inverted(wiring, enable) if polarity == "INV" else enable
+    inputs = {
+        register.clock: clock,
+        register.reset: "0",
+        **dict.fromkeys(register.enables, enable),
+    }
+    for pin, bit in inputs.items():
+        pins[pin], cell["port_directions"][pin] = [bit], "input"
+    cell["parameters"] |= register.settings
 
-        It does nothing unless every output that is read goes to one flip-flop, and those are all
-        alike.
-        """
-        pins = cell["connections"]
-        outputs = (pin for pin in pins if pin.startswith(register.outputs) and pins[pin])
-        read = {pin: readers for pin in outputs if (readers := self._readers[pins[pin][0]])}
-        kinds = {self._kind(readers) for readers in read.values()}
-        if len(kinds) != 1 or (kind := kinds.pop()) is None:
-            return
-        clock, enable, polarity = kind
-        if pins.get(register.reset, ["0"]) != ["0"] or pins.get(register.clock, [clock]) != [clock]:
-            return
-        for pin, ((name, _),) in read.items():
-            pins[pin] = self._cells.pop(name)["connections"]["Q"]
-        enable = self._inverted(enable) if polarity == "INV" else enable
-        inputs = {
-            register.clock: clock,
-            register.reset: "0",
-            **dict.fromkeys(register.enables, enable),
-        }
-        for pin, bit in inputs.items():
-            pins[pin], cell["port_directions"][pin] = [bit], "input"
-        cell["parameters"] |= register.settings
 
-    def _kind(self, readers: list[tuple[str, str]]) -> tuple[int, int | str, str] | None:
-        """The clock, enable and its polarity, if the one reader is a flip-flop without a reset."""
-        name, pin = readers[0]
-        if len(readers) > 1 or pin != "DI" or self._cells[name]["type"] != "TRELLIS_FF":
-            return None
-        pins = self._cells[name]["connections"]
-        settings = {key: value.strip() for key, value in self._cells[name]["parameters"].items()}
-        if pins["LSR"] != ["0"] or (settings["CLKMUX"], settings["LSRMUX"]) != ("CLK", "LSR"):
-            return None
-        polarity = settings["CEMUX"]
-        return pins["CLK"][0], pins["CE"][0] if polarity in ("CE", "INV") else polarity, polarity
+def _kind(wiring: Wiring, readers: list[Reader]) -> tuple[int, Bit, str] | None:
+    """The clock, enable and its polarity, if the one reader is a flip-flop without a reset."""
+    name, pin = readers[0]
+    if len(readers) > 1 or not name or pin != "DI" or wiring.cells[name]["type"] != "TRELLIS_FF":
+        return None
+    pins = wiring.cells[name]["connections"]
+    settings = {key: value.strip() for key, value in wiring.cells[name]["parameters"].items()}
+    if pins["LSR"] != ["0"] or (settings["CLKMUX"], settings["LSRMUX"]) != ("CLK", "LSR"):
+        return None
+    polarity = settings["CEMUX"]
+    return pins["CLK"][0], pins["CE"][0] if polarity in ("CE", "INV") else polarity, polarity
 
-    def _inverted(self, bit: int | str) -> int:
-        result = next(self._fresh)
-        self._cells[f"$inverted${result}"] = {
-            "type": "LUT4",
-            "parameters": {"INIT": "0" * 8 + "1" * 8},
-            "attributes": {},
-            "port_directions": {**dict.fromkeys("ABCD", "input"), "Z": "output"},
-            "connections": {"A": ["0"], "B": ["0"], "C": ["0"], "D": [bit], "Z": [result]},
-        }
-        return result
+
+def _inverted(wiring: Wiring, bit: Bit) -> int:
+    result = wiring.new_wire()
+    wiring.cells[f"$inverted${result}"] = {
+        "type": "LUT4",
+        "parameters": {"INIT": "0" * 8 + "1" * 8},
+        "attributes": {},
+        "port_directions": {**dict.fromkeys("ABCD", "input"), "Z": "output"},
+        "connections": {"A": ["0"], "B": ["0"], "C": ["0"], "D": [bit], "Z": [result]},
+    }
+    return result

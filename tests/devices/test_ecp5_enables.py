@@ -34,7 +34,7 @@ def shift_register(bits, *, muxed=False):
 
 
 def parted(cells):
-    module = {"attributes": {}, "netnames": {}, "cells": deepcopy(cells)}
+    module = {"attributes": {}, "ports": {}, "netnames": {}, "cells": deepcopy(cells)}
     part_enables({"modules": {"top": module}})
     return module["cells"]
 
