@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from finnlike.backend.synthesis.cells import copy_design, count_cells, run_yosys
 from finnlike.backend.synthesis.critical_path import CriticalPath, trace
@@ -62,17 +63,18 @@ class Router:
         return sum(added.values(), design), around
 
     def _repack(self) -> dict[str, Resources]:
-        """Edits the netlist, and gives the cells that each module has gained."""
-        netlist, added = json.loads((self._work / NETLIST).read_bytes()), {}
-        before = {name: set(each.get("cells", ())) for name, each in netlist["modules"].items()}
+        """Edits the netlist, and gives the cells that each module has gained, less those lost."""
+        netlist = json.loads((self._work / NETLIST).read_bytes())
+
+        def cells(module: Mapping[str, Any]) -> Resources:
+            kinds = Counter(cell["type"] for cell in module.get("cells", {}).values())
+            return count_cells({"num_cells_by_type": kinds}, self._part.family)
+
+        before = {name: cells(module) for name, module in netlist["modules"].items()}
         for repack in self._flow.repacks:
             repack(netlist)
         (self._work / NETLIST).write_text(json.dumps(netlist), "utf-8")
-        for name, known in before.items():
-            cells = netlist["modules"][name].get("cells", {})
-            kinds = Counter(cell["type"] for key, cell in cells.items() if key not in known)
-            added[name] = count_cells({"num_cells_by_type": kinds}, self._part.family)
-        return added
+        return {name: cells(netlist["modules"][name]) + x * -1 for name, x in before.items()}
 
     def place_and_route(self, seed: int, luts: float) -> Routed:
         command = [

@@ -100,6 +100,7 @@ def check_report(folder):
     design, shell = report["resources"], report["shell_resources"]
     assert (design["BRAM_18K"], shell["BRAM_18K"]) == (0, 2)
     assert design["LUT"] + shell["LUT"] == int(re.search(r"Total LUT4s: +(\d+)", log)[1])
+    assert design["FF"] + shell["FF"] == int(re.search(r"Total DFFs: +(\d+)", log)[1])
 
 
 def check_netlist(folder):
