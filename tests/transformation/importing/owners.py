@@ -32,7 +32,7 @@ from finnlike.runtime.host import Host
 from finnlike.transformation.lower import LowerToDataflow
 from tests.backend.driver.transports import driver_of
 from tests.core.graphs import QONNX, onnxruntime_session
-from tests.transformation.importing.drawn_nodes import CONTRIB, MAKERS, Draw
+from tests.transformation.importing.drawn import CONTRIB, MAKERS, Draw
 
 FRAMES = 4
 CODES = (np.int8, np.uint8, np.int16)  # Their whole range is tried.

@@ -6,7 +6,7 @@ import pytest
 
 from finnlike.transformation.importing.qoperators import _EXPANSIONS
 from finnlike.transformation.streamline.translation import TRANSLATORS
-from tests.transformation.importing.drawn_nodes import MAKERS
+from tests.transformation.importing.drawn import MAKERS
 from tests.transformation.importing.owners import check
 
 DRAWS = 3
