@@ -40,6 +40,7 @@ SECTIONS: dict[str, Callable[[Bench], Table]] = {
     "accuracy-fashion": accuracy.fashion,
     "cnv-timing": cnv_timing.fastest_cnv,
     "depth": scaling.depth,
+    "image": scaling.image,
     "memory": scaling.memory,
     "resnet18": resnet18.whole_way,
 }

@@ -42,12 +42,12 @@ class Stack:
             self.append(function)
         self.end = self._quantize(self.end, self._bits)
 
-    def model(self, outputs: int) -> ModelProto:
+    def model(self, *outputs: int) -> ModelProto:
         graph = helper.make_graph(
             self._nodes,
             "generated",
             [helper.make_tensor_value_info("frame", TensorProto.FLOAT, self._shape)],
-            [helper.make_tensor_value_info(self.end, TensorProto.FLOAT, [1, outputs])],
+            [helper.make_tensor_value_info(self.end, TensorProto.FLOAT, [1, *outputs])],
             self._constants,
         )
         opsets = [helper.make_opsetid("", 13), helper.make_opsetid(_QONNX, 1)]
@@ -93,6 +93,15 @@ def cnv(bits: int) -> ModelProto:
     stack.append("Flatten")
     _classifier(stack, (256, 512, 512, 10))
     return stack.model(10)
+
+
+def filters(height: int, width: int) -> ModelProto:
+    """Three padded 3 x 3 convolutions of 8 channels, on a colour image."""
+    stack = Stack((3, height, width), bits=4, input_bits=8)
+    for inputs, outputs in pairwise((3, 8, 8, 8)):
+        stack.convolve(inputs, outputs, pads=[1] * 4)
+        stack.activate(outputs, inputs * 3 * 3)
+    return stack.model(8, height, width)
 
 
 def _classifier(stack: Stack, widths: Sequence[int]) -> None:

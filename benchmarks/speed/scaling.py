@@ -1,4 +1,4 @@
-"""How build time grows with depth, and memory with the number of frames."""
+"""How build time grows with depth and with the image, and memory with the number of frames."""
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from benchmarks.speed.table import Table
 _DEPTHS = (100, 1_000)
 _CHAIN_CYCLES = 256
 _FRAME_COUNTS = (10_000, 100_000)
+_IMAGES = ((224, 224), (1080, 1920), (2160, 3840))
 
 
 def depth(bench: Bench) -> Table:
@@ -34,6 +35,29 @@ def depth(bench: Bench) -> Table:
     table.at_most(f"Wall s of {_DEPTHS[-1]:,} layers", deep.wall, 20)
     table.at_most("Time of ten times the layers, wall", deep.wall / shallow.wall, 12)
     table.at_most("Time of ten times the layers, CPU", deep.cpu / shallow.cpu, 12)
+    return table
+
+
+def image(bench: Bench) -> Table:
+    table = Table(
+        "Build time against the image",
+        "Three generated 3 x 3 convolutions of 8 channels and 4 bits, for a pixel a cycle on a "
+        "ZCU104. Estimate-only builds are whole processes in turn: one run to warm the bytecode, "
+        f"then the median of {bench.repeats}. The verified build runs once, from an empty cache.",
+    )
+    commands = {}
+    for height, width in _IMAGES:
+        name = f"{width}x{height}"
+        model, output = bench.scratch / f"{name}.onnx", bench.scratch / name
+        model.write_bytes(networks.filters(height, width).SerializeToString())
+        options = ["-o", output, "--board", "ZCU104", "--target-cycles", height * width]
+        commands[name] = [FINNLIKE, "build", model, *options]
+    usages = measure_in_turn([[*x, "--estimate-only"] for x in commands.values()], bench.repeats)
+    for name, usage in zip(commands, usages, strict=True):
+        table.rows.append({"Frame": name, "Build": "estimate only", **usage.cells()})
+    name, command = commands.popitem()
+    verified = measure(["env", f"FINNLIKE_CACHE={bench.scratch / 'image cache'}", *command])
+    table.rows.append({"Frame": name, "Build": "verified", **verified.cells()})
     return table
 
 
