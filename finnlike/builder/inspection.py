@@ -9,16 +9,20 @@ from finnlike.builder.source_model import Datatypes, Shapes, import_source
 from finnlike.core.graph.domains import domain_of
 from finnlike.core.graph.edits import remove_dead_nodes, subgraphs
 from finnlike.core.graph.nodes import describe
+from finnlike.core.graph.op_groups import RESHAPING
 from finnlike.core.modelwrapper import ModelWrapper, load_model
 from finnlike.core.registry import is_custom_op
 from finnlike.core.tensor_types import standard_opset
-from finnlike.dataflow.partition import is_streamlined, read_partition
+from finnlike.dataflow.partition import Partition, is_streamlined, read_partition
 from finnlike.errors import InputError
 from finnlike.runtime.host import edge_types
 from finnlike.transformation.cutting import Outputs, end_at, output_names
 from finnlike.transformation.importing.checks import check_operator
 from finnlike.transformation.lower import LowerToDataflow
 from finnlike.transformation.streamline.translation import blockers
+
+# They compute nothing, and stand at every port.
+_FREE = {"Cast", *RESHAPING}
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,18 @@ def inspect_model(
         + (f"from {layer.origin!r}" if layer.origin else "")
         for layer in partition.design.layers
     )
-    facts["On host"] = _counted(node.op_type for node in (*partition.before, *partition.after))
+    facts["On host"] = _host_work(partition)
     return Inspection(facts, [])
+
+
+def _host_work(partition: Partition) -> str:
+    sides = {"before the fabric": partition.before, "after the fabric": partition.after}
+    work = {
+        side: _counted(node.op_type for node in nodes if node.op_type not in _FREE)
+        for side, nodes in sides.items()
+    }
+    named = (f"{ops} {side}" for side, ops in work.items() if ops)
+    return "; ".join(named) or "only the packing of streams"
 
 
 def _unreadable(model: ModelWrapper) -> Iterator[tuple[str, str]]:
