@@ -2,10 +2,11 @@
 
 import math
 import warnings
+from bisect import bisect_left
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
@@ -47,6 +48,8 @@ _MARGINS = (0.03, 0, 0.02, 0.06, 0.15)
 _DEEP = 400
 # Without a target, so many times the cycles are tried if the widest streams miss the clock.
 _RETREATS = (1.3, 2)
+# The parts, up to twice as fast, on which a design is looked for that only the clock rules out.
+_SPEED_UPS = tuple(2 ** (step / 16) for step in range(1, 17))
 
 
 def without_plumbing(design: Design) -> Design:
@@ -201,11 +204,16 @@ class _Sizing:
         if not self._hosted.has_late_foldings:
             return None
         board, period = self._budget.board, self._budget.period
-        faster = board.sped_up(2)
-        if not (solver := self._solver(faster, hosted=True)).fits(cycles, 1):
+
+        @cache
+        def solver_at(speed: float) -> Solver:
+            return self._solver(board.sped_up(speed), hosted=True)
+
+        if not solver_at(_SPEED_UPS[-1]).fits(cycles, 1):
             return None
-        paths = ((alone(x.op, period).longest, x) for x in solver.fold(cycles, 1).layers)
-        path, layer = max(paths, key=lambda pair: pair[0])
+        least = bisect_left(_SPEED_UPS, True, key=lambda speed: solver_at(speed).fits(cycles, 1))
+        layers = solver_at(_SPEED_UPS[least]).fold(cycles, 1).layers
+        path, layer = max(((alone(x.op, period).longest, x) for x in layers), key=lambda x: x[0])
         if path.logic <= period.logic:
             return None
         return ClockError(f"{path.work} in {layer.label}", period.mhz(path.logic))

@@ -137,8 +137,18 @@ def test_the_clock_is_named_if_it_rules_out_the_only_design_that_fits():
         fold_and_size(heavy(), board, None, 200)
     design = fold_and_size(heavy(), board, None, refusal.value.mhz)
     assert not board.shortfall(design_resources(design, board))
-    with pytest.warns(UserWarning, match="would fit in another form.*lower the clock"):
-        fold_and_size(heavy(), board, 70_000, 200)
+
+
+@pytest.mark.parametrize("asked", [170, 200])
+def test_the_clock_for_another_form_is_the_highest_at_which_one_fits(asked):
+    board = with_capacity(SMALL, replace(SMALL.capacity, bram18=2))
+    with pytest.warns(UserWarning, match="would fit in another form.*lower the clock") as caught:
+        fold_and_size(heavy(), board, 70_000, asked)
+    named = float(re.search(r"at most ([\d.]+) MHz", str(caught[0].message))[1])
+    design = fold_and_size(heavy(), board, 70_000, named)
+    assert not board.shortfall(design_resources(design, board))
+    with pytest.warns(UserWarning, match="would fit in another form"):
+        fold_and_size(heavy(), board, 70_000, 1.05 * named)
 
 
 def test_without_external_memory_the_refusal_says_what_is_short_and_by_how_much():
