@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from benchmarks.fit_estimates.operators import random_operators
 from benchmarks.fit_estimates.synthesis import measure
-from finnlike.custom_ops.shared.cost_model import OTHER, CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import OTHER, CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.dataflow.hardware_op import HardwareOp
 from finnlike.devices import families
 from finnlike.devices.families import FAMILIES, REFERENCE, family_named

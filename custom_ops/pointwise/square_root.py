@@ -8,7 +8,8 @@ import numpy as np
 
 from finnlike.core.integers import IntArray, Range
 from finnlike.custom_ops.pointwise.channelwise import Channelwise
-from finnlike.custom_ops.shared.cost_model import CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.stages import Stage, register
 from finnlike.dataflow.hardware_op import HardwareOp, Kernel
 from finnlike.dataflow.schedule import Schedule, beat_by_beat

@@ -6,18 +6,14 @@ writes those, and needs LUTs to be linear in the factors.
 """
 
 import math
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import ClassVar
 
 from finnlike.core.datatype import DataType
 from finnlike.custom_ops.shared.rtl_kernel import tree_stages
-from finnlike.custom_ops.shared.stages import Stage
-from finnlike.dataflow.hardware_op import HardwareOp, HlsForm
 from finnlike.devices.banks import ultra_rams
-from finnlike.devices.delays import Delays
 from finnlike.devices.families import REFERENCE
 from finnlike.devices.family import Family
 from finnlike.devices.resources import Resources
@@ -196,56 +192,3 @@ def unfitted(family: Family) -> CostModel:
 
 
 UNFITTED = unfitted(REFERENCE)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Estimated(HardwareOp):
-    """An operator that knows its cost in each family, and in each back end."""
-
-    hls_form = HlsForm.ENDLESS_LOOP
-    ready_luts: ClassVar[int] = 0  # between the registers of its ring and its input's `ready`
-
-    @property
-    def has_ring(self) -> bool:
-        """Whether its input is `Buffered`. Cheap, unlike the schedule."""
-        return False
-
-    @property
-    def stalled_bits(self) -> int:
-        """The flip-flops that its `ready` enables, beside those of its stages."""
-        return 0
-
-    def stages(self, delays: Delays) -> Sequence[Stage]:
-        """Its logic, from its input or its ring to its output. Without any, it is not timed.
-
-        With several inputs the first is always cut, and with several outputs the last.
-        """
-        return ()
-
-    def loops(self, delays: Delays) -> Mapping[str, float]:
-        """The delays, by name, of its other paths, which no further register can shorten."""
-        return {}
-
-    @property
-    def hls_waits(self) -> int:
-        """Cycles a frame in which the C++ only takes input. Cheap, unlike the schedule."""
-        return 0
-
-    @property
-    def hls_backlog(self) -> int:
-        """Beats that are likely to wait in the C++'s input stream, where the RTL has a ring."""
-        return 0
-
-    @abstractmethod
-    def estimate(self, costs: CostModel) -> Resources:
-        """Its cells with the usual registers.
-
-        This is called for every folding, so it must not walk over constant data.
-        """
-
-    def cells(self, costs: CostModel) -> Resources:
-        """Its cells with the registers that it has, where `estimate` counts the usual ones."""
-        return self.estimate(costs)
-
-    def resources(self) -> Resources:
-        return self.cells(costs_of(REFERENCE))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from finnlike.custom_ops.shared.cost_model import CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.stages import Register, Stage
 from finnlike.dataflow.hardware_op import Flags
 from finnlike.devices.delays import Delays

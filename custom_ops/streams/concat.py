@@ -8,7 +8,8 @@ import numpy as np
 
 from finnlike.core.datatype import DataType
 from finnlike.core.integers import LONGEST_PERIOD, IntArray, Range, divisors
-from finnlike.custom_ops.shared.cost_model import CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.rtl_kernel import adapted
 from finnlike.custom_ops.shared.stages import Stage, register
 from finnlike.dataflow.hardware_op import HardwareOp, Kernel, Port, folding, require_divisor

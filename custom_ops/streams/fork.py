@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from finnlike.core.datatype import DataType
 from finnlike.core.integers import IntArray, divisors
-from finnlike.custom_ops.shared.cost_model import CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.stages import Stage, register
 from finnlike.dataflow.hardware_op import HardwareOp, Kernel, Port, folding, require_divisor
 from finnlike.dataflow.schedule import Schedule, beat_by_beat

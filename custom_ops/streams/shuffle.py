@@ -6,7 +6,8 @@ import numpy as np
 
 from finnlike.core.datatype import DataType
 from finnlike.core.integers import IntArray, Range
-from finnlike.custom_ops.shared.cost_model import CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.stages import Stage, register
 from finnlike.dataflow.hardware_op import Kernel, Port
 from finnlike.dataflow.schedule import Schedule, beat_by_beat

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from finnlike.core.datatype import DataType
 from finnlike.core.integers import IntArray
-from finnlike.custom_ops.shared.cost_model import CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.stages import Register, Stage, register
 from finnlike.dataflow.hardware_op import Kernel, Port
 from finnlike.dataflow.schedule import Direct, Schedule, every

@@ -7,7 +7,8 @@ from functools import cached_property
 from finnlike.core.datatype import DataType
 from finnlike.core.integers import IntArray, Range
 from finnlike.custom_ops.shared import styles
-from finnlike.custom_ops.shared.cost_model import CostModel, Estimated
+from finnlike.custom_ops.shared.cost_model import CostModel
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.hls_costs import unbound_ram
 from finnlike.custom_ops.shared.rtl_kernel import adapted
 from finnlike.custom_ops.shared.stages import (

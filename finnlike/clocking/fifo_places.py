@@ -3,7 +3,7 @@
 from finnlike.clocking.forecast import data_paths, ready_paths
 from finnlike.clocking.handshakes import Handshake, Ready, from_outside, to_outside
 from finnlike.clocking.period import Period
-from finnlike.custom_ops.shared.cost_model import Estimated
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.streams.fifo import Fifo
 from finnlike.dataflow.design import Design
 

@@ -10,7 +10,7 @@ from finnlike.clocking.operator_paths import HANDSHAKE, stages_of
 from finnlike.clocking.period import ANY_CONTROL, ClockError, Period
 from finnlike.clocking.rows import Place, rows, stages_in
 from finnlike.clocking.runs import runs
-from finnlike.custom_ops.shared.cost_model import Estimated
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.pipelined import Pipelined
 from finnlike.custom_ops.shared.stages import Register
 from finnlike.dataflow.composite import Composite
@@ -63,12 +63,18 @@ def require_in_time(design: Design, period: Period) -> None:
 
 def _whereabouts(design: Design, layer: Layer) -> str:
     """Where in the model a layer lies that the compiler added. Empty for any other."""
-    before = layer
-    while not before.origin:
-        if before.inputs[0] not in design.writers:
-            return ", behind an input port"
-        before = design.writers[before.inputs[0]]
-    return "" if before is layer else f", behind {before.label}"
+    if layer.origin:
+        return ""
+    before = model_layer_before(design, layer)
+    return f", behind {before.label if before else 'an input port'}"
+
+
+def model_layer_before(design: Design, layer: Layer) -> Layer | None:
+    """The nearest layer before this one that comes from a node of the model, if any does."""
+    before = design.writers.get(layer.inputs[0])
+    while before and not before.origin:
+        before = design.writers.get(before.inputs[0])
+    return before
 
 
 def untimed(design: Design, delays: Delays) -> list[str]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from finnlike.clocking.operator_paths import cuts_of, stages_of, stalling
-from finnlike.custom_ops.shared.cost_model import Estimated
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.stages import Register, Stage
 from finnlike.dataflow.design import Layer
 from finnlike.dataflow.hardware_op import Port

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from finnlike.clocking.period import Period
 from finnlike.clocking.runs import finest_cuts, latest_cuts, runs
-from finnlike.custom_ops.shared.cost_model import Estimated
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.pipelined import Pipelined
 from finnlike.custom_ops.shared.stages import Register, Stage
 from finnlike.dataflow.hardware_op import HardwareOp

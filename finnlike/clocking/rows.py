@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from finnlike.clocking.operator_paths import capture, crossing, stages_of
-from finnlike.custom_ops.shared.cost_model import Estimated
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.stages import Register, Stage
 from finnlike.dataflow.design import Design, Layer
 from finnlike.devices.delays import Delays

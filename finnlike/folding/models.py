@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from finnlike.custom_ops.shared.cost_model import OTHER, CostModel, Estimated, costs_of
+from finnlike.custom_ops.shared.cost_model import OTHER, CostModel, costs_of
+from finnlike.custom_ops.shared.estimated import Estimated
 from finnlike.custom_ops.shared.hls_costs import USUAL_DEPTH, hls_costs_of, stream_style
 from finnlike.custom_ops.shared.styles import buffer_styles
 from finnlike.custom_ops.streams.fifo import Fifo

@@ -113,12 +113,14 @@ class Findings:
         """The predicted highest clock and its cause. Empty for a first-release summary."""
         if (path := self.summary.get("critical_path")) is None:
             return ""
-        layer = next(layer for layer in self.layers if layer["name"] == path["layer"])
+        labels = {layer["name"]: label(layer) for layer in self.layers}
         left_out = self.summary.get("untimed")
         without = (
             f", without {counted(len(left_out), 'layer')} of unknown delay" if left_out else ""
         )
-        cause = f"{path['work']} in {label(layer)}"
+        cause = f"{path['work']} in {labels[path['layer']]}"
+        if "behind" in path:
+            cause += f", behind {labels.get(path['behind'], 'an input port')}"
         return f"forecast as {self.summary['fmax_mhz']:g} MHz, set by {cause}{without}"
 
     @property

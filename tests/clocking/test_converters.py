@@ -12,6 +12,7 @@ from finnlike.dataflow.hardware_op import Port
 from finnlike.devices.catalogue import find_board
 from finnlike.errors import InputError
 from finnlike.folding._converters import converters
+from finnlike.report.findings import Findings
 from tests import small_models
 
 
@@ -56,7 +57,9 @@ def test_the_best_clock_of_a_wide_port_is_that_of_its_finest_steps(tmp_path):
     with pytest.raises(InputError, match=r"behind an input port.* fewer lanes") as refusal:
         estimate(tmp_path, model, clock_mhz=160, **options)
     best = int(re.search(r"the best clock is (\d+)", str(refusal.value))[1])
-    assert estimate(tmp_path, model, clock_mhz=best, **options)["fmax_mhz"] >= best
+    summary = estimate(tmp_path, model, clock_mhz=best, **options)
+    assert summary["fmax_mhz"] >= best
+    assert Findings(summary).forecast.endswith(", behind an input port")
     for more in (1, 4):
         with pytest.raises(InputError, match="no pipelining reaches"):
             estimate(tmp_path, model, clock_mhz=best + more, **options)
