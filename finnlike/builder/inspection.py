@@ -10,6 +10,7 @@ from finnlike.core.graph.domains import domain_of
 from finnlike.core.graph.edits import remove_dead_nodes, subgraphs
 from finnlike.core.graph.nodes import describe
 from finnlike.core.graph.op_groups import RESHAPING
+from finnlike.core.kernels.standard import unknown_operator
 from finnlike.core.modelwrapper import ModelWrapper, load_model
 from finnlike.core.registry import is_custom_op
 from finnlike.core.tensor_types import standard_opset
@@ -18,6 +19,7 @@ from finnlike.errors import InputError
 from finnlike.runtime.host import edge_types
 from finnlike.transformation.cutting import Outputs, end_at, output_names
 from finnlike.transformation.importing.checks import check_operator
+from finnlike.transformation.importing.classical import is_classical
 from finnlike.transformation.lower import LowerToDataflow
 from finnlike.transformation.streamline.translation import blockers
 
@@ -83,13 +85,14 @@ def _unreadable(model: ModelWrapper) -> Iterator[tuple[str, str]]:
     functions = {(function.domain, function.name) for function in model.model.functions}
     for node in model.graph.node:
         name = describe(node)
-        if (node.domain, node.op_type) in functions or domain_of(node) == "com.microsoft":
+        is_expanded = domain_of(node) == "com.microsoft" or is_classical(node)
+        if is_expanded or (node.domain, node.op_type) in functions:
             continue
         node.domain = domain_of(node)
         if any(subgraphs(node)):
             yield name, f"{name} is control flow; export the model by tracing"
         elif node.domain and not is_custom_op(node):
-            yield name, f"{name} is an unknown operator of the domain {node.domain!r}"
+            yield name, str(unknown_operator(node))
         try:
             check_operator(node, standard_opset(model))
         except InputError as error:

@@ -20,6 +20,7 @@ from finnlike.transformation.importing import checks
 from finnlike.transformation.importing.batch import shrink_batch
 from finnlike.transformation.importing.branches import taken_branch
 from finnlike.transformation.importing.channels_last import expand_channels_last
+from finnlike.transformation.importing.classical import expand_classical
 from finnlike.transformation.importing.einsum import expand_einsum
 from finnlike.transformation.importing.group_norms import GROUP_NORMS, expand_group_norm
 from finnlike.transformation.importing.identities import bypass_identities
@@ -43,7 +44,7 @@ __all__ = ["ImportModel"]
 
 # Standard operators that the compiler takes only in the simpler ones that import makes of them.
 REWRITTEN = frozenset({"Einsum", *GROUP_NORMS, *SCATTERS})
-_EXPANSIONS = (expand_qoperator, expand_gemm, expand_channels_last, expand_einsum)
+_EXPANSIONS = (expand_qoperator, expand_gemm, expand_channels_last, expand_einsum, expand_classical)
 
 
 class ImportModel(Transformation):
@@ -56,8 +57,8 @@ class ImportModel(Transformation):
     4. The batch axis is 1, and every tensor has its true, fixed shape and element type.
     5. Standard operators are at opset 13 or later. QONNX's are in `qonnx.custom_op.general`.
     6. Integer operators such as QLinearConv are float operators between quantizers.
-    7. Einsum, group and instance normalization, scatters with constant indices and qonnx's
-       channels-last nodes are written in simpler operators.
+    7. Einsum, group and instance normalization, scatters with constant indices, qonnx's
+       channels-last nodes and scikit-learn's scalers and labels are written in simpler operators.
 
     A symbolic first axis must be a batch, whose rows no node mixes.
     `input_shapes` sets the shapes of inputs, by name, that have symbolic axes besides the batch.

@@ -41,7 +41,8 @@ _IN_NUMPY: dict[tuple[str, str], NumpyKernel] = {
 def unknown_operator(node: NodeProto) -> InputError:
     return InputError(
         f"{describe(node)} of domain {node.domain!r} is not a known operator; export the model "
-        "without it, or provide it through finnlike.core.registry.register_custom_op"
+        "without it, end the model before it with --outputs, or provide it through "
+        "finnlike.core.registry.register_custom_op"
     )
 
 
