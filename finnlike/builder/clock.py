@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,9 +11,13 @@ from finnlike.builder.job import Job
 from finnlike.builder.options import HIGHEST
 from finnlike.builder.stages import Compiled, Folded
 from finnlike.clocking.period import ClockError, LatencyError, Period
+from finnlike.dataflow.design import Design
+from finnlike.devices.target import DEFAULT_CLOCK_MHZ
 from finnlike.display.console import Console
+from finnlike.display.rates import rate
 from finnlike.errors import InputError
 from finnlike.folding.estimates import design_resources, shortfall
+from finnlike.folding.models import MODELS
 
 Fold = Callable[[Job], tuple[Compiled, Folded]]
 
@@ -35,6 +40,8 @@ def fold_for_clock(job: Job, fold: Fold) -> tuple[Job, Compiled, Folded]:
     if job.options.clock_mhz == HIGHEST:
         with job.console.step("Finding the highest clock"):
             job = _at(job, _highest(job, fold, Period.of(job.target.board, 1).ceiling).mhz)
+            if _is_without_target(job):
+                _warn_if_slower(job, fold)
     try:
         return job, *fold(job)
     except ClockError as error:
@@ -50,6 +57,27 @@ def fold_for_clock(job: Job, fold: Fold) -> tuple[Job, Compiled, Folded]:
         f"no pipelining reaches {job.target.clock_mhz:g} MHz on the {job.target.board.name}: "
         f"the best clock is {mhz:g} MHz, set by {limit}. {remedy}"
     )
+
+
+def _is_without_target(job: Job) -> bool:
+    return (job.target.cycles, job.target.latency) == (None, None)
+
+
+def _warn_if_slower(job: Job, fold: Fold) -> None:
+    """Registers take room, and lengthen every step of a recurrent layer."""
+
+    def frames_a_second(job: Job) -> float:
+        return job.target.clock_mhz * 1e6 / MODELS[job.backend].cycles(_trial(job, fold))
+
+    if job.target.clock_mhz <= DEFAULT_CLOCK_MHZ:
+        return
+    with suppress(InputError):
+        if (usual := frames_a_second(_at(job, DEFAULT_CLOCK_MHZ))) > frames_a_second(job):
+            warnings.warn(
+                f"the highest clock does not give the highest rate: at {DEFAULT_CLOCK_MHZ:g} MHz "
+                f"it is {rate(usual)} frames/s; `finnlike sweep` compares several clocks",
+                stacklevel=1,
+            )
 
 
 def _at(job: Job, mhz: float) -> Job:
@@ -102,11 +130,15 @@ def _highest_between(job: Job, fold: Fold, good: _Highest, bad: float) -> _Highe
     return good
 
 
-def _fits(job: Job, fold: Fold) -> bool:
+def _trial(job: Job, fold: Fold) -> Design:
     with warnings.catch_warnings(action="ignore"):
         _, folded = fold(replace(job, console=Console(quiet=True), is_trial=True))
+    return folded.host.design
+
+
+def _fits(job: Job, fold: Fold) -> bool:
     board = job.target.board
-    used = design_resources(folded.host.design, board, job.backend)
+    used = design_resources(_trial(job, fold), board, job.backend)
     return not shortfall(used, board, job.target.clock_mhz)
 
 

@@ -117,7 +117,7 @@ def _quality_facts(quality: Quality) -> dict[str, str]:
     frames = "frame" if quality.frames == 1 else "frames"
     frames = f"held-out {frames}" if quality.held_out else f"{frames} it was fitted to; give more"
     shown = (cost for cost in quality.costs if round(cost.error, 4))
-    costs = (f"{x.error:.2%} from {x.tensor!r} (at {x.option(x.bits)})" for x in shown)
+    costs = (f"{x.error:.2%} from {x.tensor!r}, now at {x.option(x.bits)}" for x in shown)
     facts = {
         "Error": "\n".join([*errors, f"against the original, on {quality.frames} {frames}"]),
         "Causes": "\n".join(costs),

@@ -4,11 +4,13 @@ import argparse
 import gc
 import io
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 
 from finnlike.cli._crash import describe_crash
@@ -100,14 +102,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
     boards = command("boards", "list the boards and parts that --board knows", _BOARDS_EXAMPLES)
     boards.add_argument("pattern", metavar="PATTERN", nargs="?", help="part of a name or family")
     command("doctor", "show which tools were found, and how to get others", "examples:\n  %(prog)s")
-    return _execute(parser.parse_args(arguments))
+    options, unknown = parser.parse_known_args(arguments)
+    _refuse(unknown, commands.choices[options.command])
+    return _execute(options)
 
 
 def build_dataflow(arguments: Sequence[str] | None = None) -> int:
     parser = _parser("build_dataflow", "The same as: finnlike build", _BUILD_EXAMPLES + "\n")
     _add_build_options(parser)
     parser.set_defaults(command="build")
-    return _execute(parser.parse_args(arguments))
+    options, unknown = parser.parse_known_args(arguments)
+    _refuse(unknown, parser)
+    return _execute(options)
+
+
+def _refuse(unknown: Sequence[str], parser: argparse.ArgumentParser) -> None:
+    """Exits if any arguments were left over, and names the option that is most like the first."""
+    if unknown:
+        known = re.findall(r"--[a-z-]+", parser.format_usage())
+        nearest = get_close_matches(unknown[0].partition("=")[0], known, 1)
+        hint = f"did you mean {nearest[0]}?" if nearest else "see --help"
+        parser.exit(2, f"error: unrecognized arguments: {' '.join(unknown)}; {hint}\n")
 
 
 def _parser(name: str, purpose: str, examples: str = "") -> argparse.ArgumentParser:

@@ -63,8 +63,11 @@ class Board:
     def shortfall(self, used: Resources) -> str:
         """What the board lacks for `used`, to follow the word "needs". Empty if that fits."""
         need, have = used.as_report(), self.capacity.as_report()
-        short = (key for key in need if need[key] > have[key])
-        parts = (
-            f"{need[k]:,} {k}, {need[k] - have[k]:,} more than the {self.name} has" for k in short
+        if not (short := [key for key in need if need[key] > have[key]]):
+            return ""
+        first, *rest = short
+        others = ", ".join(f"{key} ({need[key]:,} for {have[key]:,})" for key in rest)
+        return (
+            f"{need[first]:,} {first}, {need[first] - have[first]:,} more than the {self.name} has"
+            + (f", and too many {others}" if others else "")
         )
-        return ", and ".join(parts)

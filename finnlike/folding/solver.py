@@ -18,6 +18,7 @@ from finnlike.dataflow.hardware_op import MAX_BEAT_BITS, HardwareOp, Port
 from finnlike.dataflow.rewiring import insert
 from finnlike.devices.board import Board
 from finnlike.devices.target import DEFAULT_BACKEND
+from finnlike.display.rates import rate
 from finnlike.errors import InputError
 from finnlike.folding._balance import balanced
 from finnlike.folding._bodies import bare_body, composite_foldings
@@ -153,12 +154,14 @@ class Solver:
     def out_of_reach(self, cycles: int, best: int, layer: Layer, remedy: str = "") -> InputError:
         clock_mhz = self.budget.clock_mhz
         asked = f"{cycles:,} cycle{'s' * (cycles > 1)}" if cycles else "less than one cycle"
+        if not isinstance(layer.op, Composite):  # Its every step waits for each added register.
+            remedy = f" or raise the clock{remedy}"
         remedy += ", or give the ports more lanes" if self._port_lanes else ""
         return InputError(
             f"the target of {asked} a frame cannot be reached: {layer.label} needs "
             f"at least {best:,} cycle{'s' * (best > 1)}. The best rate is "
-            f"{clock_mhz * 1e6 / best:,.0f} frames/s at {clock_mhz:g} MHz; "
-            f"lower the target or raise the clock{remedy}"
+            f"{rate(clock_mhz * 1e6 / best)} frames/s at {clock_mhz:g} MHz; "
+            f"lower the target{remedy}"
         )
 
     def fits(self, cycles: int, share: float) -> bool:

@@ -18,6 +18,7 @@ from finnlike.quantization.structure.layers import find_layers, weights_are_quan
 from finnlike.quantization.structure.operators import ROUNDING
 from finnlike.transformation.batch_norm import FoldBatchNorm
 from finnlike.transformation.import_model import ImportModel, name_nodes_of_whole
+from finnlike.transformation.importing.rewriter import DYNAMIC, dynamic_quantization
 from finnlike.transformation.weight_axes import WEIGHTED
 
 Model = str | os.PathLike[str] | ModelProto | ModelWrapper
@@ -129,10 +130,7 @@ def prepared(
     """An imported and checked copy, with BatchNorm folded into weights that are not on a grid."""
     result = _in_float32(imported(model, shapes, inputs, outputs))
     require_float32(result)
-    if dynamic := result.get_nodes_by_op_type("DynamicQuantizeLinear"):
-        raise InputError(
-            f"{describe(dynamic[0])} takes a new scale for each frame, which has no hardware; "
-            "start from the float model"
-        )
+    if dynamic := result.get_nodes_by_op_type(DYNAMIC):
+        raise dynamic_quantization(dynamic[0])
     on_grids = [layer.name for layer in find_layers(result) if layer.own_bits]
     return result.transform(FoldBatchNorm(excluded=on_grids), make_deepcopy=False)

@@ -5,8 +5,10 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from finnlike.dataflow.hardware_op import MAX_BEAT_BITS
 from finnlike.devices.board import Board
 from finnlike.devices.catalogue import known_boards
+from finnlike.display.rates import rate
 from finnlike.folding.sizing import BOARD_SHARE
 from finnlike.report.findings import LEVELS, Findings, label, listed, percent
 
@@ -67,10 +69,13 @@ def _room(findings: Findings) -> Iterator[Advice]:
             is_fault=True,
         )
     elif findings.share("LUT") > BOARD_SHARE and findings.fmax_mhz is None:
+        remedy = (
+            "choose a larger board" if _is_needlessly_fast(findings) else "lower the target rate"
+        )
         yield Advice(
             f"It takes {percent(findings.share('LUT'))} of the LUTs, and the logic that connects "
             "it to the board needs some too.",
-            "If it does not route or misses timing, lower the target rate.",
+            f"If it does not route or misses timing, {remedy}.",
         )
 
 
@@ -101,7 +106,7 @@ def _bandwidth(findings: Findings) -> Iterator[Advice]:
     if used > available and (bits := findings.summary["bandwidth"].get("a_frame")):
         finding += (
             f" A frame takes {bits / 8e6:.3g} MB from it, which allows at most "
-            f"{available * 8e9 / bits:,.0f} frames/s."
+            f"{rate(available * 8e9 / bits)} frames/s."
         )
         remedy += " Without a target, the build finds the best rate that fits."
     yield Advice(finding, remedy, is_fault=used > available)
@@ -158,6 +163,11 @@ def _speed(findings: Findings) -> Iterator[Advice]:
         yield Advice(
             "The width of an input or output port limits the rate.",
             "For a higher rate, raise --input-lanes or --output-lanes.",
+        )
+    elif reason == "beats":
+        yield Advice(
+            f"To be faster, {layer} needs a stream of more than {MAX_BEAT_BITS:,} bits a cycle.",
+            "A build takes one only to meet a target, so give a higher --target-fps.",
         )
     elif reason == "layer":
         yield Advice(

@@ -1,8 +1,10 @@
 """The few lines that end a build on the console."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from finnlike.display.console import Alarm
+from finnlike.display.rates import rate
 from finnlike.report.advice import advice
 from finnlike.report.findings import (
     Findings,
@@ -12,7 +14,6 @@ from finnlike.report.findings import (
     label,
     listed,
     percent,
-    rate,
 )
 
 _ASSUMED = "that Vitis reaches II=1, with the pipeline depths and the logic of RTL"
@@ -69,13 +70,11 @@ def _shared(findings: Findings) -> str:
 
 
 def _largest(findings: Findings) -> str:
-    largest = (
-        f"{layer['name']} with {percent(part)} of the {kind}"
-        for kind in findings.kinds
-        if kind != "FF"
-        for layer, part in findings.largest(kind, 1)
-    )
-    return ", ".join(largest)
+    parts = defaultdict(list)
+    for kind in findings.kinds:
+        for layer, part in findings.largest(kind, 1) if kind != "FF" else ():
+            parts[layer["name"]].append(f"{percent(part)} of the {kind}")
+    return "; ".join(f"{name} with {listed(shares)}" for name, shares in parts.items())
 
 
 def _verified(findings: Findings) -> str:

@@ -162,7 +162,9 @@ class Findings:
         if "expected_compared" not in outcome:
             return ""
         compared, frames = outcome["expected_compared"], counted(outcome["frames"], "frame")
-        return f"{compared:,} of {frames} compared, {outcome['expected_equal']:,} equal"
+        tied = compared - outcome["expected_equal"]
+        others = f", {tied:,} within what ties or onnxruntime's optimizations change" * (tied > 0)
+        return f"{compared:,} of {frames} compared, {outcome['expected_equal']:,} equal{others}"
 
     def host_nodes(self, place: str) -> list[Record]:
         return [node for node in self.summary.get("source_nodes", ()) if node["place"] == place]
@@ -213,10 +215,6 @@ def percent(share: float) -> str:
     if 0 < share < 0.005:
         return "<1%"
     return f"{share:.1%}" if share != 1 and abs(share - 1) < 0.005 else f"{share:,.0%}"
-
-
-def rate(frames_per_second: float) -> str:
-    return f"{frames_per_second:,.0f}" if frames_per_second >= 100 else f"{frames_per_second:.3g}"
 
 
 def duration(cycles: int, clock_mhz: float, micro: str = "u") -> str:

@@ -26,7 +26,10 @@ def rate_limit(unfolded: Design, design: Design, target: Target) -> dict[str, st
         if layer.name not in slowest or not layer.origin:
             continue
         if reason := _obstacle_in(layer, slowest[layer.name].op, target.board, widest):
-            return {"layer": layer.name, "reason": reason}
+            is_wide = not _obstacle_in(
+                layer, slowest[layer.name].op, target.board, WIDEST_BEAT_BITS
+            )
+            return {"layer": layer.name, "reason": "beats" if is_wide else reason}
     first = max(slowest.values(), key=lambda layer: bool(layer.origin))
     return {"layer": first.name, "reason": "target" if has_target else "board"}
 

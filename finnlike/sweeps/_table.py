@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from finnlike.display.markup import printable
+from finnlike.display.rates import rate
 from finnlike.sweeps._points import Record
 
 
@@ -61,7 +62,8 @@ def _rows(points: Sequence[Record]) -> list[list[str]]:
         # The estimate of a point whose synthesis failed must not pass for a measurement.
         counts = {} if "error" in point else best_figures(point)["resources"]
         numbers += map(counts.get, keys)
-        cells = ("" if number is None else f"{number:,.0f}" for number in numbers)
+        cells = ["" if number is None else f"{number:,.0f}" for number in numbers]
+        cells[1] = cells[1] and rate(point["frames_per_second"])
         place = [point["board"], f"{point['clock_mhz']:g}"] if has_clocks else [point["board"]]
         rows.append([str(point["number"]), *place, _target(point), *cells, _remark(point)])
     return rows

@@ -154,7 +154,8 @@ class ExpectedOutputs:
         return (
             f"python: the output {name!r} is not the expected one. In frame {first + frame}, "
             f"element {element} is {y.ours[frame, element]:.7g} and was expected to be "
-            f"{y.expected[frame, element]:.7g}. {ties}"
+            f"{y.expected[frame, element]:.7g}. {ties}. The expected outputs must be the quantized "
+            "model's, not the float one's, for the same frames"
         )
 
 

@@ -38,7 +38,7 @@ def test_piped_output_is_one_plain_line_for_each_answer(estimate, capsys, tmp_pa
     rows = {line[:10].strip(): line[10:] for line in printed.out.splitlines()}
     assert [*rows][:4] == ["Rate", "Latency", "Fmax", "Estimate"]
     assert rows["Rate"].startswith(
-        "5,555,556 frames/s at 100 MHz (18 cycles a frame), set by MatrixVector_0 (node 'fc1')"
+        "5,555,555 frames/s at 100 MHz (18 cycles a frame), set by MatrixVector_0 (node 'fc1')"
     )
     assert rows["Largest"].startswith("MatrixVector_")
     assert rows["Verified"] == "python on 32 frames; cppsim and rtlsim skipped (not asked for)"
@@ -83,12 +83,21 @@ def pinned():
     return model
 
 
+def mirrored():
+    """Its windows come a pixel a cycle, padding included, or else all at once."""
+    net = small_models.Net()
+    x = net.quant(net.input([1, 3, 1, 48]), bits=8)
+    x = net.node("Pad", x, net.constant([0, 0, 0, 2] * 2, np.int64), mode="reflect")
+    return net.model(net.node("Conv", x, net.weights((2, 3, 1, 5), 15)))
+
+
 @pytest.mark.parametrize(
     ("model", "options", "reason", "words"),
     [
         (small_models.mlp, {"target_cycles": 20}, "target", "tighten the target"),
         (pinned, {}, "pinned", "was set for MatrixVector_1 (node 'fc2')"),
         (small_models.residual, {}, "layer", "cannot be made more parallel"),
+        (mirrored, {}, "beats", "more than 4,096 bits"),
         (lambda: small_models.mlp((96, 96)), {"board": "ECP5-25F"}, "board", "leaves room"),
     ],
 )
@@ -98,7 +107,7 @@ def test_limit_of_the_rate_has_its_reason(estimate, model, options, reason, word
     assert words in " ".join(text for each in advice(Findings(summary)) for text in each[:2])
     # Only a layer's own limit, or its pinned folding, rules out a higher target.
     faster = options | {"target_cycles": summary["cycles_per_frame"] - 1}
-    if reason == "target":
+    if reason in ("target", "beats"):
         assert estimate(model(), **faster).summary["fits"]
     elif reason != "board":
         with pytest.raises(ValueError, match="cannot be reached"):

@@ -102,7 +102,7 @@ def test_page_stands_alone_and_nothing_overlaps(seen, name):
 def test_cards_give_the_answers(seen):
     # 12 x 12 weights in at most 20 cycles: 8 multipliers take 18.
     fits, rate, _, verified = seen["mlp"]["cards"]
-    assert (fits[:4], rate, verified) == ("Fits", "5,555,556 frames/s", "Partly verified")
+    assert (fits[:4], rate, verified) == ("Fits", "5,555,555 frames/s", "Partly verified")
     assert seen["u_net"]["cards"][3] == "Not verified"
     assert seen["mlp"]["outlined"] == ["MatrixVector_0"]
 

@@ -22,6 +22,7 @@ from finnlike.dataflow.design import Design, Layer
 from finnlike.dataflow.hardware_op import HardwareOp
 from finnlike.devices.board import Board
 from finnlike.devices.target import Target
+from finnlike.display.rates import rate
 from finnlike.errors import InputError
 from finnlike.folding.solver import Solver
 
@@ -298,7 +299,7 @@ def _cycles(design: Design, kept: set[str], target: Target, file: str) -> int:
     asked = f"{target.cycles:,} cycles" if target.cycles else "less than one cycle"
     warnings.warn(
         f"{file or 'the model'} overrides the target of {asked} a frame: "
-        f"{slowest.label} takes {best:,}, which gives {fps:,.0f} frames/s",
+        f"{slowest.label} takes {best:,}, which gives {rate(fps)} frames/s",
         stacklevel=2,
     )
     return best

@@ -3,8 +3,9 @@
 import re
 
 from finnlike.display.markup import Content, Markup, markup, tag
+from finnlike.display.rates import rate
 from finnlike.report.advice import advice
-from finnlike.report.findings import LEVELS, Findings, counted, duration, listed, percent, rate
+from finnlike.report.findings import LEVELS, Findings, counted, duration, listed, percent
 
 
 def cards(findings: Findings) -> Markup:

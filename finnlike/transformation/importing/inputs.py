@@ -46,12 +46,17 @@ def _shape(port: ValueInfoProto, given: Sequence[int] | None) -> list[int]:
             axes = [axis.dim_value or axis.dim_param or "?" for axis in tensor.shape.dim]
             raise InputError(
                 f"input {port.name!r} has {f'the open shape {axes}' if axes else 'no shape'}; "
-                "give its shape with --input-shape (in Python, input_shapes)"
+                "give its shape with --input-shape (in Python, input_shape)"
             )
         return declared
     if any(size != int(size) or size < 1 for size in given):
         raise InputError(f"the shape of input {port.name!r} needs positive sizes, not {given}")
     shape = [int(size) for size in given]
+    if len(shape) < len(declared) and not all(declared[1:]):
+        raise InputError(
+            f"input {port.name!r} has {len(declared)} axes, not the {len(shape)} of {shape}; "
+            "give all of them, the batch axis included"
+        )
     if len(declared) == len(shape) > 1 and declared[0]:
         shape[0] = declared[0]  # The graph may have it baked in, and it ends as 1 either way.
     return shape

@@ -91,7 +91,7 @@ def check_rows_stay_apart(one: TypeWalk, many: TypeWalk, inputs: Collection[str]
             f"the symbolic first axis of input {first!r} is no batch axis, because {reason}; "
             "export the model with a leading axis of 1 before it, and give it a size. If the model "
             f"is meant for one row at a time, say so with --input-shape {first}={shape} "
-            "(in Python, input_shapes)"
+            "(in Python, input_shape)"
         )
 
     rows = Rows(one, many, inputs)

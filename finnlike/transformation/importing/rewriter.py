@@ -14,6 +14,15 @@ from finnlike.errors import InputError
 from finnlike.transformation.importing._readings import state_readings
 from finnlike.transformation.type_walk import TypeWalk
 
+DYNAMIC = "DynamicQuantizeLinear"
+
+
+def dynamic_quantization(node: NodeProto) -> InputError:
+    return InputError(
+        f"{describe(node)} takes a new scale for each frame, which has no hardware; "
+        "give the float model to `finnlike quantize`, or quantize it statically"
+    )
+
 
 class Rewriter:
     """Emits nodes into a walk. New names derive from the node that is being replaced."""
@@ -77,6 +86,8 @@ class Rewriter:
     def value(self, node: NodeProto, name: str) -> Array:
         """An input of the node that has to be constant."""
         if name not in self.walk.values:
+            if (source := self.walk.model.find_producer(name)) and source.op_type == DYNAMIC:
+                raise dynamic_quantization(source)
             raise InputError(
                 f"{describe(node)} needs its input {name!r} to be constant; "
                 "export the model with fixed parameters and static quantization"

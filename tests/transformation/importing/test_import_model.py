@@ -6,6 +6,7 @@ from onnx import TensorProto
 
 from finnlike.core.datatype import DataType
 from finnlike.core.onnx_exec import execute_onnx
+from finnlike.errors import InputError
 from finnlike.transformation.import_model import ImportModel
 from tests.core.graphs import QONNX, model_of, noise, op_types
 from tests.transformation.importing.promises import imported, outputs_before_and_after
@@ -64,6 +65,14 @@ def test_constants_take_the_float_type_of_the_data(dtype):
 def test_input_shapes():
     source = model_of("float[N,3,H] x", "y = Flatten(x)")
     assert imported(source, {"x": (4, 3, 5)}).get_tensor_shape("y") == [1, 15]
+    with pytest.raises(InputError, match=r"'x' has 3 axes, not the 2 of \[3, 5\]"):
+        imported(source, {"x": (3, 5)})
+
+
+def test_dynamic_quantization_is_named_where_an_integer_operator_needs_its_zero_point():
+    body = "[dynamic] i, s, z = DynamicQuantizeLinear(x) y = ConvInteger(i, w, z)"
+    with pytest.raises(InputError, match=r"'dynamic'.* takes a new scale for each frame"):
+        imported(model_of("float[1,1,2,2] x", body, w=np.ones((1, 1, 1, 1), np.uint8)))
 
 
 def test_local_functions():
