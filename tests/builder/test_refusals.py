@@ -46,7 +46,7 @@ def endless_zero_point():
         (
             small_models.residual,
             ["--target-cycles", 35],
-            ["at least 36", "2,777,778 frames/s", "layer"],
+            ["at least 36", "2,777,777 frames/s", "layer"],
         ),
         (small_models.mlp, ["--target-fps", 1e9], ["cannot be reached", "100,000,000 frames/s"]),
         (small_models.mlp, ["--target-fps", -5], ["positive", "-5"]),

@@ -249,5 +249,5 @@ def test_a_search_narrows_only_what_is_missing():
 def test_a_scale_for_each_frame_is_refused():
     body = """[dynamic] i, s, z = DynamicQuantizeLinear(x) d = DequantizeLinear(i, s, z)
         y = MatMul(d, f0)"""
-    with pytest.raises(InputError, match=r"'dynamic'.*start from the float model"):
+    with pytest.raises(InputError, match=r"'dynamic'.*give the float model"):
         quantize(network(body), FRAMES)
