@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from finnlike.clocking.period import Period
 from finnlike.custom_ops.streams.fifo import Fifo
 from finnlike.dataflow.design import Design
 from finnlike.dataflow.rewiring import insert
@@ -26,6 +27,8 @@ from tests.timing.designs import BOARD, dataflow, keeps_its_rate
 Depths = tuple[int, ...]
 
 TARGETS = (60, 200)
+# The search knows no clock, so the compiler gets one for whose sake no FIFO is needed.
+SLOW = Period.of(BOARD, 10)
 
 
 class Search:
@@ -116,7 +119,7 @@ def main() -> None:
         folder = Solver(dataflow(shape()), BOARD)
         for target in TARGETS:
             folded = folder.fold(max(target, folder.rates()[0]), 1.0)
-            sized = with_fifos(folded)
+            sized = with_fifos(folded, SLOW)
             ours, least = fifo_bits(sized), Search(folded).least_bits(sized)
             totals = [totals[0] + ours, totals[1] + least]
             row = f"| {shape.__name__} | {sized.cycles} | {ours} | {least} | {ours / least:.2f} |"

@@ -28,23 +28,23 @@ from finnlike.devices.catalogue import find_board
 from finnlike.errors import InputError
 from finnlike.folding import sizing as _sizing
 from finnlike.folding.budget import Budget
-from finnlike.folding.fifos import with_fifos
+from finnlike.folding.fifos import pipelined
 from finnlike.transformation.lower import LowerToDataflow
 
 _BUDGET = Budget(find_board("Pynq-Z1"), 100)
 
 
 def _fold(design: Design, cycles: int | None) -> tuple[Design, float, float]:
-    """With the CPU seconds of the solver, and of sizing the FIFOs."""
+    """With the CPU seconds of the solver, and of placing registers and sizing FIFOs."""
     sizing = 0.0
 
-    def timed(folded: Design) -> Design:
+    def timed(*arguments: Any) -> Design:
         nonlocal sizing
-        start, sized = time.process_time(), with_fifos(folded)
+        start, sized = time.process_time(), pipelined(*arguments)
         sizing += time.process_time() - start
         return sized
 
-    with patch.object(_sizing, "with_fifos", timed):
+    with patch.object(_sizing, "pipelined", timed):
         start = time.process_time()
         sized = _sizing.fold_and_size(design, _BUDGET.board, cycles, _BUDGET.clock_mhz)
     return sized, time.process_time() - start - sizing, sizing
@@ -78,7 +78,7 @@ def main() -> None:
     lines = options.finn_results.read_text().splitlines() if options.finn_results else []
     finn = {each["case"]: each for each in map(json.loads, lines) if each["status"] == "complete"}
 
-    print("| Model | Layers | Solver at the target, CPU s | FIFO sizing | Solver with no target |")
+    print("| Model | Layers | Solver at the target, CPU s | Pipelining | Solver with no target |")
     print("|---|--:|--:|--:|--:|")
     compared = []
     for file in sorted(options.corpus.glob("*/about.json")):
