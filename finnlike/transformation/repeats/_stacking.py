@@ -30,6 +30,8 @@ _Op = TypeVar("_Op", bound=HardwareOp)
 
 # The fields that may hold the type of an operator's first input, and of its second.
 _INPUT_FIELDS = ("input_type", "datatype"), ("other_type", "divisor_type", "row_type")
+# Thresholds whose levels lie further apart would be mostly filling, of any size.
+_MOST_FILLED_LEVELS = 1 << 12
 
 
 class Unlike(Exception):
@@ -188,6 +190,8 @@ def _thresholds(parts: Sequence[Part], datatype: DataType) -> Threshold:
     ops = [cast("Threshold", part.op) for part in parts]
     base = min(op.base for op in ops)
     top = max(op.base + op.thresholds.shape[1] for op in ops)
+    if top - base > max(op.thresholds.shape[1] for op in ops) + _MOST_FILLED_LEVELS:
+        raise Unlike
     alike = []
     for op, part in zip(ops, parts, strict=True):
         own, falling = op.thresholds.astype(np.int64), op.falling[:, None] != 0
