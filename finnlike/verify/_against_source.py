@@ -339,5 +339,6 @@ def _equally_good(node: NodeProto, x: Array, window: Array, ours: Array, theirs:
         [np.take_along_axis(each, index, axis).astype(np.float64) for index in indices]
         for each in (x, window)
     )
-    tie: Array = (np.abs(scores[0] - scores[1]) < doubts[0] + doubts[1]).reshape(ours.shape)
-    return np.asarray(tie & valid)
+    with np.errstate(invalid="ignore"):  # Two infinite scores are no tie: the first one wins.
+        tie: Array = np.abs(scores[0] - scores[1]) < doubts[0] + doubts[1]
+    return np.asarray(tie.reshape(ours.shape) & valid)

@@ -27,6 +27,8 @@ def is_exact(run: SourceRun, node: NodeProto) -> bool:
     y, kind = run.values[node.output[0]], node.op_type
     if not (is_short(y) and all(is_short(run.values[name]) for name in node.input if name)):
         return False
+    if any(_is_rounded_product(run, name) for name in node.input):
+        return False
     # A short result may also be a long one whose small terms were rounded away.
     if kind in _kinds.ARITHMETIC and kind in POINTWISE:
         return bool((y == run.real(node)).all())
@@ -43,6 +45,21 @@ def is_exact(run: SourceRun, node: NodeProto) -> bool:
     finest = min([math.prod(map(_finest_bit, data[:2])), *map(_finest_bit, data[2:])])
     sizes = run.answer(node, dict(enumerate(map(np.abs, data))), np.float32)[0]
     return float(np.abs(sizes).max()) <= finest * 2.0 ** (11 if y.dtype == np.float16 else 24)
+
+
+def _is_rounded_product(run: SourceRun, name: str) -> bool:
+    """Whether it is a quantized constant whose levels times its scale were rounded.
+
+    With few distinct values, such a constant may be short by chance.
+    """
+    while (node := run.constant_producers.get(name)) and node.op_type in _kinds.REARRANGING:
+        name = node.input[0]
+    if not node or node.op_type not in ("DequantizeLinear", "IntQuant", "Quant"):
+        return False
+    scale = run.values[node.input[1]]
+    if scale.size > 1:
+        return not is_short(scale)
+    return not is_short(run.values[name].astype(np.float64) / scale.item())
 
 
 def _finest_bit(values: Array) -> float:

@@ -26,6 +26,9 @@ class SourceRun:
         self.executor, self.is_constant = executor, executor.is_constant
         self.nodes = [node for node in nodes if not executor.is_constant(node.output[0])]
         self.producers = {name: node for node in self.nodes for name in node.output}
+        self.constant_producers = {
+            name: node for node in nodes for name in node.output if name not in self.producers
+        }
         self.values: dict[str, Array] = {**executor.constants, **feed}
 
     def walk(self) -> Iterator[NodeProto]:

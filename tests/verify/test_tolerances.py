@@ -12,6 +12,7 @@ from finnlike.core.execution.executor import Executor
 from finnlike.errors import VerificationError
 from finnlike.verify._source_run import SourceRun
 from finnlike.verify._tolerances import Tolerances
+from tests.small_models import Net
 from tests.verify.damage import Inexact, Trial, noise
 
 LEAST = np.finfo(np.float32).min
@@ -235,3 +236,13 @@ def test_step_has_ties_after_a_sum_and_none_right_after_a_quantizer(step, side):
         nudged.ties(model=stepped(step, -side * 0.1, summed=True))
     with pytest.raises(VerificationError):
         Trial(stepped(step, side * 1e-5, False), frames).ties(model=stepped(step, 0, False))
+
+
+def test_a_weight_that_rounds_to_a_short_number_by_chance_is_not_taken_for_exact():
+    scale, net = np.float32(0.15273602), Net()
+    assert np.float32(6 * scale).view(np.uint32) % 16 == 0
+    assert float(np.float32(6 * scale)) != 6 * float(scale)
+    weight = net.quant(net.constant([[6 * scale]]), scale)
+    x = net.quant(net.input([1, 1]), 1, bits=2)
+    trial = Trial(net.model(net.node("MatMul", x, weight)), np.float32([[1], [-1], [-2]]))
+    assert trial.ties() == 0
