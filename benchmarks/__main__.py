@@ -15,7 +15,14 @@ _ESTIMATED = (
     *("zoo_qkeras_jettagging", "mlp_w8a8", "nonlinear_acts"),
     *("fashion_cnn_w4a4", "mobilenet_mini", "resnet8_w4a4"),
 )
-_NETWORKS = {"cppsim": 2_000, "rtlsim": 300}
+# How many random networks of each family run in Python, and how many in both simulators too.
+_NETWORKS = {
+    "quantized": (1_000, 50),
+    "deep": (500, 50),
+    "recurrent": (100, 10),
+    "repeats": (100, 10),
+}
+_FIRST_SEED = 500_000
 
 
 def parts(options: argparse.Namespace) -> dict[str, list[list[object]]]:
@@ -28,9 +35,9 @@ def parts(options: argparse.Namespace) -> dict[str, list[list[object]]]:
         "packing": [[]],
         "fifo_search": [[]],
         "random_networks": [
-            ["--family", family, "--count", count, "--engines", engine]
-            for family in ("quantized", "deep")
-            for engine, count in _NETWORKS.items()
+            ["--family", family, "--first", _FIRST_SEED, "--count", *rest]
+            for family, (many, few) in _NETWORKS.items()
+            for rest in ([many], [few, "--engines", "cppsim", "rtlsim"])
         ],
         "hardware_size": [_given("--unsw", corpus and corpus / "zoo_unsw_mlp_w2a2/model.onnx")],
         "real_networks": [[options.networks]] if options.networks else [],
