@@ -114,7 +114,10 @@ def levelled(draft: Draft, value: Affine, axes: Shape, *, bias: bool) -> Affine:
 
     fine = fine_unit((np.abs(scale) * reach + np.abs(offset)).max(axes, keepdims=True), widths)
     # Where float32 may be exact, the unit has to divide the offsets too.
-    both = is_dyadic(scale) and exact_grid(np.vstack([columns(scale), columns(offset)]))
+    constants = np.vstack([columns(scale), columns(offset)])
+    both = is_dyadic(scale) and exact_grid(constants)
+    if not both and is_dyadic(constants):  # Short numbers are exact, however far apart in size.
+        both = exact_grid(constants, widths.exact)
     if both and float(np.abs(both[0]).max()) * reach.max() < 2.0**widths.exact:
         unit = both[1].reshape(kept)
         view = draft.scaled(value.view, np.rint(scale / unit), np.rint(offset / unit))
