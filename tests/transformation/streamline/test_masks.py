@@ -96,6 +96,21 @@ def test_softmax(entry, fill):
     np.testing.assert_allclose(compiled(model)(x, keep), wanted, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "small", ["Where(keep, nought, small)", "Sub(unit, number)\n t = Mul(drop, small)"]
+)
+@pytest.mark.parametrize(
+    "between", ["Identity(u)", "Mul(u, quarter)", "Tile(u, twice)", "Sub(s, u)"]
+)
+def test_a_small_mask_that_was_added_earlier_still_shows_under_a_huge_one(small, between):
+    small = f"drop = {small}" if "drop" in small else f"t = {small}"
+    body = f"{small}\n less = Mul(t, quarter)\n u = Add(s, less)\n v = {between}\n m = Add(v, column)\n"
+    model, x, keep = masked(body + READERS["arg-max"], -1e9, gains=(0.25, -0.5, 0.125, 0.25))
+    wanted = onnxruntime_outputs(model, x, keep)
+    assert wanted.any()
+    np.testing.assert_array_equal(compiled(model)(x, keep), wanted)
+
+
 def test_a_mask_that_passed_an_eight_bit_quantizer_adds_nothing_where_it_is_one():
     body = """
         q = QuantizeLinear(keep, step)

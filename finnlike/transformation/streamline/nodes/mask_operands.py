@@ -17,6 +17,7 @@ from finnlike.transformation.streamline.drafting.masks import (
     tabulated,
 )
 from finnlike.transformation.streamline.nodes.float32 import as_stored
+from finnlike.transformation.streamline.nodes.movement import is_move, moves_of, pads_a_constant
 from finnlike.transformation.streamline.source import Source
 from finnlike.transformation.streamline.values.expression import Reals
 from finnlike.transformation.streamline.values.forms import (
@@ -100,6 +101,36 @@ def note_added_masks(source: Source, node: NodeProto) -> None:
             sizes = (source.proof.probes.size(x.view, x.expression) for x in live if x is not term)
             if np.median(np.abs(small.used_fills)) >= MASK_GAP * max(sizes, default=np.inf):
                 note_switch(source.draft, small.switch, small.fills)
+
+
+def summed_masks(source: Source, name: str) -> list[Masked]:
+    """The masks by an input, such as `(1 - mask) * -1e4`, that are summed into a tensor."""
+    value, node = source.value(name), source.producers.get(name)
+    if isinstance(value, Masked):
+        return [value] if value.switch and not is_huge(value.fills).any() else []
+    if not (node and isinstance(value, Affine | Curve)):
+        return []
+    small = small_mask_in(value)
+    if small and small.switch and small.switch.stream.name in source.draft.showing:
+        return [small]
+    constants = [x for x in node.input if x and isinstance(source.value(x), Fixed)]
+    if node.op_type in ("Add", "Sub", "Sum"):
+        signs = (1, -1) if node.op_type == "Sub" else [1] * len(node.input)
+        terms = list(zip(node.input, signs, strict=True))
+    elif node.op_type == "Mul" and len(constants) == 1:
+        terms = [(x, source.reals(constants[0])) for x in node.input]
+    elif node.op_type == "Div" and constants == node.input[1:]:
+        terms = [(node.input[0], 1 / source.reals(constants[0]))]
+    elif is_move(node) and not pads_a_constant(node):
+        move = moves_of(source, node)[list(node.output).index(name)]
+        return [mask.moved(move) for mask in summed_masks(source, node.input[0])]
+    else:
+        return []
+    return [
+        replace(wide, fills=wide.fills * factor)
+        for term, factor in terms
+        for wide in (expanded(mask, source.shape(name)) for mask in summed_masks(source, term))
+    ]
 
 
 def _has_few_cases(value: Live) -> bool:

@@ -32,6 +32,7 @@ from finnlike.transformation.streamline.nodes.mask_operands import (
     note_added_masks,
     operand,
     small_mask_in,
+    summed_masks,
 )
 from finnlike.transformation.streamline.nodes.movement import (
     is_move,
@@ -79,6 +80,7 @@ def _sum(source: Source, node: NodeProto) -> Result:
         return None
     terms = [operand(source, node, name, shape) for name in node.input]
     terms = [terms[0], -terms[1]] if node.op_type == "Sub" else terms
+    signs = (1, -1) if node.op_type == "Sub" else [1] * len(terms)
     if not any(is_huge(term.fills).any() for term in terms):
         return None
     least = min(np.abs(t.fills).min(where=is_huge(t.fills), initial=np.inf) for t in terms)
@@ -88,6 +90,10 @@ def _sum(source: Source, node: NodeProto) -> Result:
         return None
     # A small mask stays a number, but under a huge one float32 may still show it.
     smalls = [replace(each, fills=np.where(is_huge(each.fills), 0, each.fills)) for each in terms]
+    for name, sign, found in zip(node.input, signs, inner, strict=True):
+        if not (found.switch or isinstance(source.value(name), Masked)):
+            summed = (expanded(each, shape) for each in summed_masks(source, name))
+            smalls += (each if sign > 0 else -each for each in summed)
     smalls = [each for each in (*smalls, *inner) if np.abs(each.fills).max() > least * NOISE / 4]
     terms = [part_from(draft, term, LEAST_MASK) for term in terms]
 
