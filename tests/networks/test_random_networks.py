@@ -20,7 +20,8 @@ def test_networks_with_the_rarer_operators_and_spellings(seed):
 
 
 RARE = {
-    "a minimum with a channel whose gain is 2^-22, where float32 is exact": [603_585],
+    "4-bit codes that the host scales": (703397,),
+    "a minimum with a channel whose gain is 2^-22": (603585,),
     "a small value in a wide range": (13528, 30535, 30950),
     "codes of a large scale, which are no mask": (100004, 100614, 100889),
     "a quantizer after a Concat, with few codes in one part": (100653,),

@@ -56,6 +56,7 @@ def _clip(attributes: Attributes, x: Array, low: Any = None, high: Any = None) -
 def _cast(attributes: Attributes, x: Array) -> Array | None:
     dtype = helper.tensor_dtype_to_np_dtype(attributes["to"])
     known = is_plain(dtype) or attributes["to"] == TensorProto.BFLOAT16
+    known |= x.dtype.kind in "iu" and attributes["to"] in (TensorProto.INT4, TensorProto.UINT4)
     return x.astype(dtype, copy=False) if known and is_plain(x.dtype) else None
 
 
