@@ -104,11 +104,18 @@ def test_softmax(entry, fill):
 )
 def test_a_small_mask_that_was_added_earlier_still_shows_under_a_huge_one(small, between):
     small = f"drop = {small}" if "drop" in small else f"t = {small}"
-    body = f"{small}\n less = Mul(t, quarter)\n u = Add(s, less)\n v = {between}\n m = Add(v, column)\n"
+    body = f"{small}\n less = Mul(t, quarter)\n u = Add(s, less)\n v = {between}\n"
+    body += "m = Add(v, column)\n"
     model, x, keep = masked(body + READERS["arg-max"], -1e9, gains=(0.25, -0.5, 0.125, 0.25))
     wanted = onnxruntime_outputs(model, x, keep)
     assert wanted.any()
     np.testing.assert_array_equal(compiled(model)(x, keep), wanted)
+
+
+def test_an_added_mask_equals_padding_of_the_same_constant():
+    body = "t = Sub(unit, number)\n u = Mul(t, fill)\n v = Add(s, u)\n m = Pad(v, pads, fill)\n"
+    model, x, keep = masked(body + "y = ArgMin<axis = 2>(m)", -1e9, gains=(0.25,) * 4)
+    np.testing.assert_array_equal(compiled(model)(x, keep), onnxruntime_outputs(model, x, keep))
 
 
 def test_a_mask_that_passed_an_eight_bit_quantizer_adds_nothing_where_it_is_one():

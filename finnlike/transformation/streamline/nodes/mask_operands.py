@@ -112,7 +112,7 @@ def summed_masks(source: Source, name: str) -> list[Masked]:
         return []
     small = small_mask_in(value)
     if small and small.switch and small.switch.stream.name in source.draft.showing:
-        return [small]
+        return [] if is_huge(small.fills).any() else [small]
     constants = [x for x in node.input if x and isinstance(source.value(x), Fixed)]
     if node.op_type in ("Add", "Sub", "Sum"):
         signs = (1, -1) if node.op_type == "Sub" else [1] * len(node.input)
