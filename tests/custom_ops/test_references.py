@@ -271,3 +271,14 @@ def test_lookup_refuses_an_index_outside_its_table():
     for index in (rows, -rows - 1):
         with pytest.raises(InputError, match=f"index {index} is outside a table of {rows} rows"):
             op.reference(np.full((1, op.elements), index))
+
+
+@pytest.mark.parametrize("largest", [1, 64, 127])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_many_products_of_bytes_are_exact_at_their_extremes(dtype, largest):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    vectors = rng.choice([limits.min, 1, limits.max], (2049, 1, 515)).astype(dtype)
+    matrices = rng.choice([-largest, largest], (1, 515, 33))
+    vectors[0], matrices[..., 0], matrices[..., 1] = limits.max, largest, -largest
+    result = ExactProduct(matrices, 255)(vectors, np.dtype(np.int32))
+    np.testing.assert_array_equal(result[:, 0], vectors[:, 0].astype(np.int64) @ matrices[0])

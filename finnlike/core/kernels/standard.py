@@ -10,13 +10,13 @@ from onnx import NodeProto
 from finnlike.core.graph.domains import domain_of
 from finnlike.core.graph.nodes import attributes, describe
 from finnlike.core.kernels._float64 import FLOAT64_KERNELS
-from finnlike.core.kernels._on_onnxruntime import RuntimeKernel
 from finnlike.core.kernels._pools import POOL_KERNELS
 from finnlike.core.kernels._quantized import INTEGER_KERNELS
 from finnlike.core.kernels.bfloat16 import BFLOAT16, run_in_float32
 from finnlike.core.kernels.division_type import default_precision
 from finnlike.core.kernels.in_numpy import NUMPY_KERNELS, Array, NumpyKernel
 from finnlike.core.kernels.interpolation import interpolates, resize
+from finnlike.core.kernels.on_onnxruntime import RuntimeKernel
 from finnlike.core.kernels.padding import pads_implicitly, with_explicit_pads
 from finnlike.core.known_attributes import check_attributes
 from finnlike.core.tensor_types import schema_of, type_of

@@ -1,6 +1,6 @@
 """Finds the mask in a tensor: a constant with huge entries, or `(1 - mask) * -1e9` and its like."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -114,6 +114,7 @@ def summed_masks(source: Source, name: str) -> list[Masked]:
     if small and small.switch and small.switch.stream.name in source.draft.showing:
         return [] if is_huge(small.fills).any() else [small]
     constants = [x for x in node.input if x and isinstance(source.value(x), Fixed)]
+    terms: Sequence[tuple[str, Reals | int]]
     if node.op_type in ("Add", "Sub", "Sum"):
         signs = (1, -1) if node.op_type == "Sub" else [1] * len(node.input)
         terms = list(zip(node.input, signs, strict=True))
