@@ -25,6 +25,8 @@ from finnlike.verify._source_run import SourceRun, axis_of, distance
 _SINGLE, _HALF = 2.0**-22, 2.0**-9
 # Run-times get other functions, such as Tanh, right only to within a few steps of 1.
 _RELATIVELY_RIGHT = _kinds.ARITHMETIC | {"Atan", "Exp", "Pow", "Reciprocal", "Softsign", "Sqrt"}
+# A score this far below another gets a share that float32 cannot hold.
+_NO_SHARE = 128
 _NONE = np.zeros(())
 
 
@@ -247,6 +249,8 @@ class FloatNoise:
     def _through_softmax(self, node: NodeProto) -> Array:
         y, doubt = self._values[node.output[0]].astype(np.float64), self._doubt(node.input[0])
         logarithmic = node.op_type == "LogSoftmax"
+        if not logarithmic:
+            doubt = np.where(self._is_sure_mask(node), 0, doubt)
         shares, own = np.exp(y) if logarithmic else y, 4 * rounding(np.ones((), self._type(node)))
         # Each score counts by its share, so a masked one does not.
         weighted = np.where(shares > 0, shares * doubt, 0)
@@ -254,6 +258,15 @@ class FloatNoise:
         if logarithmic:
             return np.asarray(doubt + shared + own)
         return np.asarray(np.minimum(np.hypot(weighted, y * shared) + own * y, 1) + _SINGLE**2)
+
+    def _is_sure_mask(self, softmax: NodeProto) -> Array:
+        """The huge scores whose rounding moves no share: exact constants, and lone winners."""
+        name = softmax.input[0]
+        x, doubt = self._values[name].astype(np.float64), self._doubt(name)
+        axis = axis_of(softmax, x)
+        rivals = x + doubt + _NO_SHARE > (x - doubt).max(axis, keepdims=True)
+        is_alone = rivals.sum(axis, keepdims=True) == 1
+        return np.asarray(is_huge(x) & (is_alone | (self._bound(name) < _SINGLE)))
 
     def _through_any(self, node: NodeProto) -> Array:
         """The bound for an unknown operator: its inputs' effect, and a long sum's rounding."""

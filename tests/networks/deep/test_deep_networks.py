@@ -13,6 +13,13 @@ from tests.networks.deep.network import FRAMES
 
 
 # The last one normalizes a comparison that is nearly always false.
+@pytest.mark.parametrize("seed", [700841, 700958])
+def test_spoilt_weights_are_noticed_behind_a_softmax_that_masks_win(seed):
+    compiled = DeepCompiled(deep_network(seed))
+    compiled.check_python()
+    assert compiled.check_sabotage()
+
+
 @pytest.mark.parametrize("seed", [*range(75), 210214])
 def test_right_or_refused_and_completed_by_quantize(seed):
     with suppress(Refused):  # Raised only after the refusal and its remedy have been checked.
