@@ -37,13 +37,14 @@ class _Highest(NamedTuple):
 
 def fold_for_clock(job: Job, fold: Fold) -> tuple[Job, Compiled, Folded]:
     """The job that comes back has the clock in MHz."""
-    if job.options.clock_mhz == HIGHEST:
+    if is_highest := job.options.clock_mhz == HIGHEST:
         with job.console.step("Finding the highest clock"):
             job = _at(job, _highest(job, fold, Period.of(job.target.board, 1).ceiling).mhz)
-            if _is_without_target(job):
-                _warn_if_slower(job, fold)
     try:
-        return job, *fold(job)
+        compiled, folded = fold(job)
+        if is_highest and not job.target.is_stated:
+            _warn_if_slower(job, folded.host.design, fold)
+        return job, compiled, folded
     except ClockError as error:
         try:
             mhz, limit = _highest(job, fold, error)
@@ -59,20 +60,14 @@ def fold_for_clock(job: Job, fold: Fold) -> tuple[Job, Compiled, Folded]:
     )
 
 
-def _is_without_target(job: Job) -> bool:
-    return (job.target.cycles, job.target.latency) == (None, None)
-
-
-def _warn_if_slower(job: Job, fold: Fold) -> None:
+def _warn_if_slower(job: Job, design: Design, fold: Fold) -> None:
     """Registers take room, and lengthen every step of a recurrent layer."""
-
-    def frames_a_second(job: Job) -> float:
-        return job.target.clock_mhz * 1e6 / MODELS[job.backend].cycles(_trial(job, fold))
-
-    if job.target.clock_mhz <= DEFAULT_CLOCK_MHZ:
+    mhz, cycles = job.target.clock_mhz, MODELS[job.backend].cycles
+    if mhz <= DEFAULT_CLOCK_MHZ:
         return
     with suppress(InputError):
-        if (usual := frames_a_second(_at(job, DEFAULT_CLOCK_MHZ))) > frames_a_second(job):
+        usual = DEFAULT_CLOCK_MHZ * 1e6 / cycles(_trial(_at(job, DEFAULT_CLOCK_MHZ), fold))
+        if usual > mhz * 1e6 / cycles(design):
             warnings.warn(
                 f"the highest clock does not give the highest rate: at {DEFAULT_CLOCK_MHZ:g} MHz "
                 f"it is {rate(usual)} frames/s; `finnlike sweep` compares several clocks",

@@ -19,6 +19,11 @@ class Target:
     latency: int | None = None
     backend: str = DEFAULT_BACKEND  # whose code must meet it
 
+    @property
+    def is_stated(self) -> bool:
+        """Whether a rate or a latency is asked for."""
+        return (self.cycles, self.latency) != (None, None)
+
 
 def target_of(
     board: Board,

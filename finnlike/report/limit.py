@@ -1,5 +1,7 @@
 """Which layer sets a design's rate, and why it is no faster."""
 
+from functools import partial
+
 from finnlike.custom_ops.hosted import foldings_of
 from finnlike.dataflow.composite import Composite
 from finnlike.dataflow.design import Design, Layer
@@ -11,7 +13,6 @@ from finnlike.folding.models import MODELS
 
 def rate_limit(unfolded: Design, design: Design, target: Target) -> dict[str, str]:
     """The layer that sets the rate of `design`, the folding of `unfolded`, and the reason."""
-    has_target = (target.cycles, target.latency) != (None, None)
     busy = {layer: MODELS[target.backend].op_cycles(layer.op) for layer in design.layers}
     cycles = max(busy.values())
     slowest = {layer.name: layer for layer in design.layers if busy[layer] == cycles}
@@ -20,18 +21,17 @@ def rate_limit(unfolded: Design, design: Design, target: Target) -> dict[str, st
         if design.streams[name].beats == cycles > 1:
             at_port = design.readers.get(name) or design.writers[name]
             return {"layer": at_port.name, "reason": "lanes"}
-    widest = WIDEST_BEAT_BITS if has_target else MAX_BEAT_BITS
+    widest = WIDEST_BEAT_BITS if target.is_stated else MAX_BEAT_BITS
     for layer in unfolded.layers:
         # Plumbing comes from no node, and is as fast as its neighbours.
         if layer.name not in slowest or not layer.origin:
             continue
-        if reason := _obstacle_in(layer, slowest[layer.name].op, target.board, widest):
-            is_wide = not _obstacle_in(
-                layer, slowest[layer.name].op, target.board, WIDEST_BEAT_BITS
-            )
+        obstacle = partial(_obstacle_in, layer, slowest[layer.name].op, target.board)
+        if reason := obstacle(widest):
+            is_wide = not (target.is_stated or obstacle(WIDEST_BEAT_BITS))
             return {"layer": layer.name, "reason": "beats" if is_wide else reason}
     first = max(slowest.values(), key=lambda layer: bool(layer.origin))
-    return {"layer": first.name, "reason": "target" if has_target else "board"}
+    return {"layer": first.name, "reason": "target" if target.is_stated else "board"}
 
 
 def _obstacle_in(layer: Layer, built: HardwareOp, board: Board, widest: int) -> str | None:
